@@ -1,0 +1,64 @@
+"""Matching columns by name."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Sequence
+
+import numpy as np
+
+from .errors import NextrowError
+
+
+def column_key(name: Any) -> str:
+    """The form in which names are compared: letter case and the kind of space do not count.
+
+    >>> column_key(" Adj Close")
+    'adj_close'
+    """
+    return re.sub(r"[\s_]+", "_", str(name).strip().lower())
+
+
+def some_of(names: Sequence[Any], most: int = 6) -> str:
+    """A list of names that is short enough for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(name) for name in names[:most]) + rest
+
+
+class ColumnPicker:
+    """Takes named values out of a frame, a series or a dict. Arrays pass as they are."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._labels: Any = None
+        self._positions = np.zeros(0, np.intp)
+
+    def __call__(self, data: Any) -> Any:
+        if isinstance(data, np.ndarray) or not hasattr(data, "keys"):
+            return data
+        if isinstance(data, dict):
+            values = list(data.values())
+            return np.array([values[i] for i in self._find(list(data))], np.float64).T
+        labels = data.keys()
+        if labels.dtype.kind == "i" and labels.tolist() == list(range(len(self._names))):
+            return data.to_numpy()  # pandas' stand-in for no names at all
+        return data.to_numpy()[..., self._find(labels)]
+
+    def _find(self, labels: Any) -> np.ndarray:
+        # Every frame of a replay shares one index of columns, so the first test is enough there.
+        if labels is not self._labels and (
+            self._labels is None or list(labels) != list(self._labels)
+        ):
+            found: dict[str, list[int]] = {}
+            for position, label in enumerate(labels):
+                found.setdefault(column_key(label), []).append(position)
+            matches = [found.get(column_key(name), []) for name in self._names]
+            missing = [name for name, match in zip(self._names, matches) if not match]
+            if missing:
+                raise NextrowError(f"the row lacks the features {some_of(missing)}")
+            repeated = [name for name, match in zip(self._names, matches) if len(match) > 1]
+            if repeated:
+                raise NextrowError(f"the row has {some_of(repeated)} more than once")
+            self._positions = np.array([match[0] for match in matches])
+        self._labels = labels
+        return self._positions

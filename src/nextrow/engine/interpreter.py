@@ -1,0 +1,123 @@
+"""The table-driven kernel that runs every program. It is compiled once, for all models."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .activations import activate
+from .blend import blend_members
+from .dense import dense
+from .fill import fill_step
+from .forest import forest
+from .jit import entry_kernel, kernel
+from .normalise import layer_norm, softmax
+
+(
+    LOAD, COPY, TAKE, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE, ADD, SUBTRACT, MULTIPLY, DIVIDE,
+    LAYER_NORM, SOFTMAX, FILL, FOREST, FOREST_ON_INPUT, BLEND,
+) = range(18)  # fmt: skip
+
+# An instruction is a row of: code, target, d_out, source, d_in, and two operands. Target and
+# source are places in a row of the workspace. Operands are mostly places in the constant pools.
+
+
+@kernel
+def _combine(code: int, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
+    if code == ADD:
+        for j in range(len(out)):
+            out[j] = x[j] + y[j]
+    elif code == SUBTRACT:
+        for j in range(len(out)):
+            out[j] = x[j] - y[j]
+    elif code == MULTIPLY:
+        for j in range(len(out)):
+            out[j] = x[j] * y[j]
+    else:
+        for j in range(len(out)):
+            out[j] = x[j] / y[j]
+
+
+@kernel
+def _copy(x: np.ndarray, out: np.ndarray, n: int) -> None:
+    for j in range(n):
+        out[j] = x[j]
+
+
+@entry_kernel
+def execute(
+    instructions: np.ndarray,
+    floats: np.ndarray,
+    shorts: np.ndarray,
+    integers: np.ndarray,
+    doubles: np.ndarray,
+    state: np.ndarray,
+    scratch: np.ndarray,
+    cursors: np.ndarray,
+    work: np.ndarray,
+    stride: int,
+    rows: np.ndarray,
+    days: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
+    """Run the instructions over `rows`, as many at a time as `work` holds.
+
+    The last instruction's result goes to `outputs`, unless that has no columns.
+    """
+    n_block = len(work) // stride
+    for start in range(0, len(rows), n_block):
+        n_rows = min(n_block, len(rows) - start)
+        for step in range(len(instructions)):
+            line = instructions[step]
+            code, target, d_out, source, d_in = line[0], line[1], line[2], line[3], line[4]
+            a, b = line[5], line[6]
+            if code == DENSE_INT16:
+                x, out = work[source:], work[target:]
+                dense(shorts[a:], floats[b:], x, out, d_in, d_out, n_rows, stride)
+                continue
+            if code == DENSE:
+                x, out = work[source:], work[target:]
+                dense(floats[a:], floats[b:], x, out, d_in, d_out, n_rows, stride)
+                continue
+            for i in range(n_rows):
+                row = work[i * stride :]
+                x, out = row[source:], row[target : target + d_out]
+                if code == ACTIVATE:
+                    activate(a, floats[b], x, out)
+                elif code == COPY:
+                    _copy(x, out, d_out)
+                elif code == LOAD:
+                    _copy(rows[start + i], out, d_out)
+                elif code == TAKE:
+                    for j in range(d_out):
+                        out[j] = x[integers[a + j]]
+                elif code == AFFINE:
+                    scale, shift = floats[a:], floats[b:]
+                    for j in range(d_out):
+                        out[j] = x[j] * scale[j] + shift[j]
+                elif code == CLIP:
+                    low, high = floats[a:], floats[b:]
+                    for j in range(d_out):
+                        value, floor, ceiling = x[j], low[j], high[j]
+                        value = floor if value < floor else value
+                        out[j] = ceiling if value > ceiling else value
+                elif code == LAYER_NORM:
+                    layer_norm(x, out, doubles[a])
+                elif code == SOFTMAX:
+                    softmax(x, out)
+                elif code == FILL:
+                    fill_step(x, out, days[start + i], state[a:])
+                elif code == FOREST:
+                    _copy(x, scratch, d_in)
+                    forest(integers[a:], doubles[b:], d_in, scratch, cursors, out)
+                elif code == FOREST_ON_INPUT:
+                    # Rounding a float64 row to float32 could carry it across a threshold.
+                    _copy(rows[start + i], scratch, d_in)
+                    forest(integers[a:], doubles[b:], d_in, scratch, cursors, out)
+                elif code == BLEND:
+                    blend_members(x, out, a, b, scratch)
+                else:
+                    _combine(code, x, row[a:], out)
+        if outputs.shape[1]:
+            result = instructions[len(instructions) - 1, 1]
+            for i in range(n_rows):
+                _copy(work[i * stride + result :], outputs[start + i], outputs.shape[1])

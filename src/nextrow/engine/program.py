@@ -1,0 +1,159 @@
+"""Programs: the framework-neutral graphs that transforms and models are exported to.
+
+A program is what a bundle stores. How the kernels lay it out in memory is decided on loading,
+so that layout can change without touching anyone's files.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Sequence
+
+import numpy as np
+
+from .activations import ACTIVATIONS
+from .blend import n_trimmed
+from .errors import NextrowError
+from .forest import FOREST_ARRAYS, is_sound_forest
+
+BINARY_OPS = ("add", "subtract", "multiply", "divide")
+STATEFUL_OPS = ("past_day_mean",)
+INPUT = 0
+
+_ARRAYS: dict[str, dict[str, Any]] = {
+    "dense": {"weight": np.float32, "bias": np.float32},
+    "affine": {"scale": np.float32, "shift": np.float32},
+    "clip": {"low": np.float32, "high": np.float32},
+    "take": {"columns": np.int32},
+    "forest": FOREST_ARRAYS,
+}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "dense": {"int16": bool},
+    "activation": {"kind": str, "alpha": float},
+    "layer_norm": {"epsilon": float},
+    "middle_mean": {"n_members": int, "keep": float},
+}
+
+
+class Node(NamedTuple):
+    """One operation. It turns the vectors of earlier nodes into a vector of `width` values."""
+
+    op: str
+    inputs: tuple[int, ...]
+    width: int
+    arrays: dict[str, np.ndarray]
+    settings: dict[str, Any]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {**self.arrays, **self.settings}
+
+
+class Program:
+    """A list of nodes. Node 0 is the input row, and the last node is the output.
+
+    Examples
+    --------
+    >>> program = Program(d_in=2)
+    >>> hidden = program.add("dense", INPUT, weight=[[1.0, -1.0]], bias=[0.5], int16=False)
+    >>> program.activation(hidden, "sigmoid"), program.d_out
+    (2, 1)
+    """
+
+    def __init__(self, d_in: int) -> None:
+        if d_in < 1:
+            raise NextrowError("a program needs at least one input")
+        self.nodes = [Node("input", (), int(d_in), {}, {})]
+
+    @property
+    def d_in(self) -> int:
+        return self.nodes[INPUT].width
+
+    @property
+    def output(self) -> int:
+        return len(self.nodes) - 1
+
+    @property
+    def d_out(self) -> int:
+        return self.nodes[-1].width
+
+    def add(self, op: str, *inputs: int, **parameters: Any) -> int:
+        """Append a node and return its number.
+
+        The kernels check no bounds, so every node is checked here, loaded ones included.
+        """
+        array_types, setting_types = _ARRAYS.get(op, {}), _SETTINGS.get(op, {})
+        if set(parameters) != {*array_types, *setting_types}:
+            raise NextrowError(f"operation {op!r} does not take the values {sorted(parameters)}")
+        if not inputs or not all(0 <= source < len(self.nodes) for source in inputs):
+            raise NextrowError(f"operation {op!r} reads a node that does not exist")
+        arrays = {name: np.asarray(parameters[name], kind) for name, kind in array_types.items()}
+        settings = {name: kind(parameters[name]) for name, kind in setting_types.items()}
+        widths = [self.nodes[source].width for source in inputs]
+        width = _output_width(op, widths, arrays, settings)
+        if width < 1:
+            raise NextrowError(f"operation {op!r} is unknown, or does not fit inputs of {widths}")
+        self.nodes.append(Node(op, tuple(map(int, inputs)), width, arrays, settings))
+        return self.output
+
+    def activation(self, source: int, kind: str, alpha: float = 0.0) -> int:
+        return self.add("activation", source, kind=kind, alpha=alpha)
+
+    def affine(self, source: int, scale: Any = 1.0, shift: Any = 0.0) -> int:
+        """Append `source * scale + shift`; each may be one number or one for each column."""
+        ones = np.ones(self.nodes[source].width)
+        return self.add("affine", source, scale=scale * ones, shift=shift * ones)
+
+    def attach(self, other: Program, source: int) -> int:
+        """Append another program, fed by node `source`, and return its output's number."""
+        if self.nodes[source].width != other.d_in:
+            raise NextrowError(f"a program of {other.d_in} inputs is fed {self.nodes[source].width}")
+        numbers = [source]
+        for node in other.nodes[1:]:
+            numbers.append(self.add(node.op, *(numbers[i] for i in node.inputs), **node.parameters))
+        return numbers[-1]
+
+    def same_as(self, other: Program) -> bool:
+        return len(self.nodes) == len(other.nodes) and all(
+            (ours[:3], ours.settings) == (theirs[:3], theirs.settings)
+            and all(np.array_equal(ours.arrays[name], theirs.arrays[name]) for name in ours.arrays)
+            for ours, theirs in zip(self.nodes, other.nodes)
+        )
+
+    def ancestors(self, numbers: Sequence[int]) -> set[int]:
+        """These nodes, and all that they need."""
+        needed = set(numbers)
+        for number in range(self.output, INPUT, -1):
+            if number in needed:
+                needed.update(self.nodes[number].inputs)
+        return needed
+
+
+def _output_width(
+    op: str, widths: list[int], arrays: dict[str, np.ndarray], settings: dict[str, Any]
+) -> int:
+    """The node's width, or 0 if its parts do not fit together."""
+    width = widths[0]
+    if op == "concat":
+        return sum(widths)
+    if op in BINARY_OPS:
+        return width if widths == [width, width] else 0
+    if len(widths) > 1:
+        return 0
+    if op == "dense":
+        bias = arrays["bias"]
+        return bias.size if bias.ndim == 1 and arrays["weight"].shape == (bias.size, width) else 0
+    if op == "take":
+        columns = arrays["columns"]
+        inside = columns.ndim == 1 and ((columns >= 0) & (columns < width)).all()
+        return columns.size if inside else 0
+    if op == "forest":
+        return arrays["base"].size if is_sound_forest(arrays, width) else 0
+    if op == "middle_mean":
+        n_members = settings["n_members"]
+        fits = n_trimmed(n_members, settings["keep"]) >= 0 and width % n_members == 0
+        return width // n_members if fits else 0
+    if op == "activation":
+        return width if settings["kind"] in ACTIVATIONS else 0
+    if op in ("affine", "clip", "layer_norm", "softmax", *STATEFUL_OPS):
+        return width if all(array.shape == (width,) for array in arrays.values()) else 0
+    return 0
