@@ -79,7 +79,12 @@ class Bundle:
             "threshold": self.threshold,
             "last_day_seen": self.last_day_seen,
             "members": [
-                {"name": member.name, "family": member.family, "transforms": 2 * i, "model": 2 * i + 1}
+                {
+                    "name": member.name,
+                    "family": member.family,
+                    "transforms": 2 * i,
+                    "model": 2 * i + 1,
+                }
                 for i, member in enumerate(self.members)
             ],
         }

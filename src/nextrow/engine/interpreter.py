@@ -14,8 +14,8 @@ from .normalise import layer_norm, softmax
 
 (
     LOAD, COPY, TAKE, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE, ADD, SUBTRACT, MULTIPLY, DIVIDE,
-    LAYER_NORM, SOFTMAX, FILL, FOREST, FOREST_ON_INPUT, BLEND,
-) = range(18)  # fmt: skip
+    LAYER_NORM, SOFTMAX, FILL, FOREST, FOREST_ON_INPUT, BLEND, CONSTANT,
+) = range(19)  # fmt: skip
 
 # An instruction is a row of: code, target, d_out, source, d_in, and two operands. Target and
 # source are places in a row of the workspace. Operands are mostly places in the constant pools.
@@ -87,6 +87,8 @@ def execute(
                     _copy(x, out, d_out)
                 elif code == LOAD:
                     _copy(rows[start + i], out, d_out)
+                elif code == CONSTANT:
+                    _copy(floats[a:], out, d_out)
                 elif code == TAKE:
                     for j in range(d_out):
                         out[j] = x[integers[a + j]]

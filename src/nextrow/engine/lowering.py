@@ -123,6 +123,8 @@ class Tables:
             return codes.AFFINE, floats(values["scale"]), floats(values["shift"])
         if op == "clip":
             return codes.CLIP, floats(values["low"]), floats(values["high"])
+        if op == "constant":
+            return codes.CONSTANT, floats(values["values"]), 0
         if op == "take":
             return codes.TAKE, self._integers.put(values["columns"]), 0
         if op == "layer_norm":

@@ -24,6 +24,7 @@ _ARRAYS: dict[str, dict[str, Any]] = {
     "affine": {"scale": np.float32, "shift": np.float32},
     "clip": {"low": np.float32, "high": np.float32},
     "take": {"columns": np.int32},
+    "constant": {"values": np.float32},
     "forest": FOREST_ARRAYS,
 }
 _SETTINGS: dict[str, dict[str, Any]] = {
@@ -106,7 +107,9 @@ class Program:
     def attach(self, other: Program, source: int) -> int:
         """Append another program, fed by node `source`, and return its output's number."""
         if self.nodes[source].width != other.d_in:
-            raise NextrowError(f"a program of {other.d_in} inputs is fed {self.nodes[source].width}")
+            raise NextrowError(
+                f"a program of {other.d_in} inputs is fed {self.nodes[source].width}"
+            )
         numbers = [source]
         for node in other.nodes[1:]:
             numbers.append(self.add(node.op, *(numbers[i] for i in node.inputs), **node.parameters))
@@ -142,6 +145,8 @@ def _output_width(
     if op == "dense":
         bias = arrays["bias"]
         return bias.size if bias.ndim == 1 and arrays["weight"].shape == (bias.size, width) else 0
+    if op == "constant":
+        return arrays["values"].size if arrays["values"].ndim == 1 else 0
     if op == "take":
         columns = arrays["columns"]
         inside = columns.ndim == 1 and ((columns >= 0) & (columns < width)).all()

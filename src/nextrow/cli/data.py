@@ -1,0 +1,57 @@
+"""`nextrow data`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from nextrow.cli.options import with_data_options
+
+app = typer.Typer(no_args_is_help=True, help="Make or prepare data.", add_completion=False)
+
+OutFile = Annotated[Path, Option(help="A .csv (or .csv.gz, .zip), .parquet or .feather file.")]
+
+
+@app.command()
+def synth(
+    out: OutFile = Path("data/stand-in.parquet"),
+    days: Annotated[int, Option(help="Up to 5,000.")] = 500,
+    rows: Annotated[
+        int | None, Option(help="In all; the original has 2390491.", show_default="600 a day")
+    ] = None,
+    seed: Annotated[int, Option(help="Another seed draws another sample of the same market.")] = 0,
+    signal: Annotated[float, Option(help="The planted signal's strength; 0 is pure noise.")] = 1.0,
+) -> None:
+    """Write a synthetic stand-in for the competition's data."""
+    from nextrow.data.stand_in import make_stand_in
+
+    print(f"Wrote {make_stand_in(out, days=days, rows=rows, seed=seed, signal=signal)} (synthetic)")
+
+
+@app.command()
+def sample(out: OutFile = Path("data/sp500-sample.csv")) -> None:
+    """Write real daily prices of 20 S&P 500 stocks, with no network."""
+    from nextrow.data.sample import write_sample
+
+    print(f"Wrote {write_sample(out)}")
+
+
+@app.command()
+@with_data_options
+def prepare(
+    data: Annotated[Path, Argument(help="A table, or daily prices.")],
+    out: Annotated[Path | None, Option(help="Also copy the day store to this folder.")] = None,
+    **options: str,
+) -> None:
+    """Check a file and read it into the day store, so that later commands start at once."""
+    import shutil
+
+    from nextrow.data.prepare import load_data
+    from nextrow.files import replacing
+
+    store = load_data(data, **options)
+    if out:
+        with replacing(out) as draft:
+            shutil.copytree(store.folder, draft)
+    print(store, *store.notes, f"Day store: {out or store.folder}", sep="\n")

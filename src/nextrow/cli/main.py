@@ -1,0 +1,105 @@
+"""`nextrow run`, `replay` and `score`, and the entry point."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from nextrow.cli import data as data_commands
+from nextrow.cli.options import with_data_options
+from nextrow.engine.errors import NextrowError
+
+app = typer.Typer(
+    help="From a table of trading opportunities to an ensemble that answers one row at a time.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(data_commands.app, name="data")
+
+AsJson = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+
+
+@app.command()
+@with_data_options
+def run(
+    data: Annotated[
+        Path | None, Argument(help="A table, or daily prices.", show_default="the stand-in")
+    ] = None,
+    preset: Annotated[str | None, Option(help="A built-in config.", show_default="quick")] = None,
+    config: Annotated[Path | None, Option(help="A TOML config, instead of a preset.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="The run's folder.", show_default="under models/")
+    ] = None,
+    workers: Annotated[int | None, Option(help="Jobs at once.", show_default="one a core")] = None,
+    **options: str,
+) -> None:
+    """Train, validate and bundle an ensemble, and replay its hold-out row by row."""
+    if preset and config:
+        raise NextrowError("give --preset or --config, not both")
+    from nextrow.experiment import pipeline
+
+    settings: dict[str, Any] = {"config": config, "overrides": overrides or (), "workers": workers}
+    print(pipeline.run(data, preset or "quick", out, **settings, **options))
+
+
+@app.command()
+@with_data_options
+def replay(
+    paths: Annotated[
+        list[Path], Argument(metavar="[BUNDLE] DATA", help="A bundle or a run's folder, and data.")
+    ],
+    script: Annotated[
+        Path | None, Option(help="A kernel that imports janestreet, instead of a bundle.")
+    ] = None,
+    days: Annotated[str | None, Option(help="Such as 490-499.", show_default="all")] = None,
+    warm_days: Annotated[int, Option(help="Unscored days that a script sees before --days.")] = 1,
+    out: Annotated[Path, Option(help="Where to write the actions.")] = Path("submission.csv"),
+    as_json: AsJson = False,
+    **options: str,
+) -> None:
+    """Play data row by row through a local copy of Kaggle's API."""
+    if len(paths) != (1 if script else 2):
+        raise NextrowError("give BUNDLE DATA, or --script KERNEL.py DATA")
+    from nextrow.kaggle import replay as replays
+
+    if script:
+        outcome = replays.replay_script(
+            script, paths[0], days, out=out, warm_days=warm_days, **options
+        )
+    else:
+        outcome = replays.replay(paths[0], paths[1], days, out=out, **options)
+    print(json.dumps(outcome.metrics, indent=1) if as_json else f"{outcome}\nWrote {out}")
+
+
+@app.command()
+@with_data_options
+def score(
+    submission: Annotated[Path, Argument(help="A table of ts_id and action.")],
+    data: Annotated[Path, Argument(help="The data, with its returns.")],
+    as_json: AsJson = False,
+    **options: str,
+) -> None:
+    """Give a submission's utility, and test it against luck."""
+    from nextrow.kaggle.submission import score as score_submission
+
+    outcome = score_submission(submission, data, **options)
+    print(json.dumps(outcome.metrics, indent=1) if as_json else outcome)
+
+
+def main(*command: str) -> None:
+    """Run the command line, after any leading words in `command`."""
+    try:
+        app([*command, *sys.argv[1:]], prog_name="nextrow")
+    except NextrowError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
+        )

@@ -1,0 +1,43 @@
+"""The options that say how to read a table, shared by every command that takes one."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+_HELP = {
+    "day": "The day column.",
+    "weight": "The weight column, or 1 for equal weights.",
+    "returns": "Return columns, parted by commas. The first is the one that a trade earns.",
+    "features": "Feature columns or patterns, such as 'spread,lag_*'.",
+    "horizon": "How many days ahead the longest return looks.",
+    "symbol": "The stock column of a long price file.",
+    "price": "The price column of a long price file.",
+    "decimal": "The decimal mark, . or , if the file is ambiguous.",
+    "date_order": "dmy, mdy or ymd, if the dates are ambiguous.",
+}
+
+
+def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show the options on a command, which takes those that were given as `**options`."""
+
+    @wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        command(**{k: v for k, v in arguments.items() if k not in _HELP or v is not None})
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+    shared = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                str | None, typer.Option(help=text, rich_help_panel="Reading the data")
+            ],
+        )
+        for name, text in _HELP.items()
+    ]
+    wrapper.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return wrapper

@@ -1,0 +1,80 @@
+"""From whatever the user has to a day store, built once for each content."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nextrow.data.schema import DataOptions, Schema
+from nextrow.data.store import MANIFEST, DayStore, read_store
+from nextrow.engine.columns import column_key
+from nextrow.engine.errors import NextrowError
+from nextrow.files import cache_folder, creating, digest_of_text, source_digest
+
+if TYPE_CHECKING:
+    from nextrow.data.table import Table
+
+
+def load_data(data: Any, **options: Any) -> DayStore:
+    """Read a table or daily prices into a day store, or find the one already made from it.
+
+    Parameters
+    ----------
+    data : path, data frame or DayStore
+        A CSV, parquet or feather file, or the folder of a day store.
+    **options
+        `day`, `weight`, `returns`, `features` and the other keys of `DataOptions`.
+    """
+    return open_store(data, DataOptions.parse(options, "the data options"))
+
+
+def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> DayStore:
+    """`like` is a bundle's schema, which stands in for the options that it was trained with."""
+    is_path = isinstance(data, str | os.PathLike)
+    if isinstance(data, DayStore) or (is_path and (Path(data) / MANIFEST).is_file()):
+        store = data if isinstance(data, DayStore) else read_store(Path(data))
+        if given := options.model_dump(exclude_none=True):
+            raise NextrowError(
+                f"{store.name}: a day store's columns are settled, so {', '.join(given)} cannot "
+                "be set; give the original file instead"
+            )
+        return store
+
+    from nextrow.data import opportunities
+    from nextrow.data.sources import content_digest, open_table
+
+    table = open_table(data, options.decimal)
+    is_prices = like.kind == "prices" if like else _holds_prices(table, options)
+    schema = None if is_prices else opportunities.find_schema(table, options, like)
+    recipe = repr(options if is_prices else (schema, options.date_order))
+    key = digest_of_text(content_digest(data, table), recipe, table.decimal, source_digest("data"))
+    folder = cache_folder() / "stores" / key
+    if folder.exists():
+        try:
+            return read_store(folder, table.name)
+        except NextrowError:
+            shutil.rmtree(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with creating(folder) as draft:
+        if schema:
+            opportunities.write_store(table, schema, options, draft)
+        else:
+            from nextrow.data import price_features, prices
+
+            price_features.write_store(prices.read_panel(table, options), table.name, draft)
+    return read_store(folder, table.name, verify=False)
+
+
+def require_returns(store: DayStore, purpose: str) -> None:
+    if not store.schema.returns:
+        raise NextrowError(
+            f"{store.name}: no column 'resp', and {purpose} needs returns; name them with --returns"
+        )
+
+
+def _holds_prices(table: "Table", options: DataOptions) -> bool:
+    if options.symbol or options.price:
+        return True
+    named = options.returns or options.features or options.weight
+    keys = map(column_key, table.columns)
+    return not named and not any(key in ("resp", "weight") or "feature_" in key for key in keys)

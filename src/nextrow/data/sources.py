@@ -1,0 +1,53 @@
+"""Choose the reader for a file or a frame, and fingerprint its content."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from nextrow.data.table import Decimal, Table
+from nextrow.engine.errors import NextrowError
+from nextrow.files import digest
+
+
+def open_table(source: Any, decimal: Decimal | None = None) -> Table:
+    """Open a CSV, parquet or feather file, or a pandas or polars frame."""
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "columns"):
+            raise NextrowError(f"expected a file name or a data frame, got {type(source).__name__}")
+        from nextrow.data.arrow_table import frame_as_arrow, memory_table
+
+        return memory_table("the data frame", frame_as_arrow(source))
+    path = Path(source)
+    if not path.is_file():
+        raise NextrowError(
+            f"{path}: {'a folder, not a table' if path.is_dir() else 'no such file'}"
+        )
+    if path.stat().st_size == 0:
+        raise NextrowError(f"{path}: the file is empty")
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsx", ".ods", ".pkl", ".pickle"):
+        raise NextrowError(f"{path}: {suffix} files are not read; save the table as CSV or parquet")
+    if suffix in (".parquet", ".pq", ".parq"):
+        from nextrow.data.arrow_table import parquet_table
+
+        return parquet_table(path)
+    if suffix in (".feather", ".ftr", ".arrow", ".ipc"):
+        from nextrow.data.arrow_table import feather_table
+
+        return feather_table(path)
+    from nextrow.data.text_table import TextTable
+
+    return TextTable(path, decimal)
+
+
+def content_digest(source: Any, table: Table) -> str:
+    if isinstance(source, str | os.PathLike):
+        return digest(Path(source))
+    hasher = xxhash.xxh3_128(repr(table.columns).encode())
+    for batch in table.batches(dict.fromkeys(table.columns)):
+        hasher.update(
+            str(batch.frame.schema).encode() + batch.frame.hash_rows().to_numpy().tobytes()
+        )
+    return hasher.hexdigest()

@@ -1,0 +1,171 @@
+"""CSV and its relatives, plain, compressed or zipped, read block by block."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from nextrow.data.table import Batch, Decimal, Table, Wanted
+from nextrow.data.text_layout import find_layout
+from nextrow.engine.columns import some_of
+from nextrow.engine.errors import NextrowError
+
+_BLOCK_BYTES = 32 << 20
+_SAMPLE_BYTES = 2 << 20
+_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda raw: io.BufferedReader(pa.CompressedInputStream(raw, "zstd")),
+}
+_DAMAGE = (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+class TextTable(Table):
+    unit = "line"
+
+    def __init__(self, path: Path, decimal: Decimal | None) -> None:
+        self._path, self.name = path, str(path)
+        with closing(self._blocks(_SAMPLE_BYTES)) as blocks:
+            sample, _ = next(blocks, (b"", 0))
+        try:
+            layout = find_layout(self.name, self._text(sample, 1), decimal)
+        except csv.Error as error:
+            raise self.error(f"it is not a readable table ({error})") from None
+        self._separator, self._n_header_lines = layout.separator, layout.n_header_lines
+        self._newline = "\n" if b"\n" in sample else "\r"
+        self.decimal = layout.decimal
+        super().__init__(self.name, layout.header)
+
+    def _raw_batches(self, wanted: Wanted) -> Iterator[Batch]:
+        line = 1
+        for block, share_done in self._blocks(_BLOCK_BYTES):
+            if line == 1:
+                parts = block.split(self._newline.encode(), self._n_header_lines)
+                block = b"".join(parts[self._n_header_lines :])
+                line += self._n_header_lines
+            if block:
+                frame = self._parse(block, wanted, line)
+                lines = np.arange(line, line + len(frame))
+                line += len(frame)
+                yield Batch(*_without_empty_rows(frame, lines, wanted), share_done)
+
+    def _parse(self, block: bytes, wanted: Wanted, first_line: int) -> pl.DataFrame:
+        def read(types: Wanted) -> pl.DataFrame:
+            return pl.read_csv(
+                block,
+                has_header=False,
+                schema={column: types.get(column) or pl.String for column in self.columns},
+                separator=self._separator,
+                eol_char=self._newline,
+                decimal_comma=self.decimal == ",",
+            )
+
+        try:
+            # Under decimal commas, polars would also take the point in 1.234 for a decimal mark.
+            frame = read({} if self.decimal == "," and b"." in block else wanted)
+        except pl.exceptions.PolarsError:
+            return self._parse_slowly(block, first_line)
+        # polars pads a short row with nulls, which would hide a truncated file.
+        if frame[self.columns[-1]].has_nulls():
+            n_separators = len(frame) * (len(self.columns) - 1)
+            if b'"' in block or block.count(self._separator.encode()) != n_separators:
+                list(self._checked_rows(block, first_line))
+        return frame
+
+    def _parse_slowly(self, block: bytes, first_line: int) -> pl.DataFrame:
+        """Read every cell as text, so that odd spellings are parsed and faults have a place."""
+        rows = list(self._checked_rows(block, first_line))
+        return pl.DataFrame(rows, schema=dict.fromkeys(self.columns, pl.String), orient="row")
+
+    def _checked_rows(self, block: bytes, first_line: int) -> Iterator[list[str]]:
+        width, text = len(self.columns), io.StringIO(self._text(block, first_line), newline="")
+        reader = csv.reader(text, delimiter=self._separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                if len(cells) == width:
+                    yield cells
+                elif not "".join(cells[width if len(cells) > width else 0 :]).strip():
+                    yield (cells + [""] * width)[:width]
+                else:
+                    hint = "; is the file cut short?" if len(cells) < width else ""
+                    cause = f"it has {len(cells)} fields, and the header has {width}{hint}"
+                    raise self.error(cause, first_line + reader.line_num - 1)
+        except csv.Error as error:
+            line = first_line + reader.line_num - 1
+            raise self.error(f"a quotation mark is out of place ({error})", line) from None
+
+    def _text(self, block: bytes, first_line: int) -> str:
+        try:
+            return block.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = first_line + block.count(b"\n", 0, error.start)
+            raise self.error("it is not UTF-8 text; save the file as CSV UTF-8", line) from None
+
+    def _blocks(self, size: int) -> Any:
+        """Whole lines, about `size` bytes at a time, with the share of the file that is read."""
+        n_bytes = self._path.stat().st_size
+        with self._path.open("rb") as raw, ExitStack() as stack:
+            try:
+                stream = stack.enter_context(self._unpacked(raw))
+                while block := stream.read(size):
+                    block += stream.readline(_BLOCK_BYTES)
+                    if b'"' in block:
+                        block += _rest_of_quote(stream, block.count(b'"'))
+                    yield block, raw.tell() / n_bytes
+            except _DAMAGE as error:
+                raise self.error(f"the file is damaged or cut short ({error})") from None
+
+    def _unpacked(self, raw: IO[bytes]) -> Any:
+        suffix = self._path.suffix.lower()
+        if suffix != ".zip":
+            return _DECOMPRESSORS[suffix](raw) if suffix in _DECOMPRESSORS else raw
+        archive = zipfile.ZipFile(raw)
+        tables = [
+            member
+            for member in map(PurePosixPath, archive.namelist())
+            if member.suffix.lower() in (".csv", ".tsv", ".txt") and not member.name.startswith(".")
+        ]
+        # Kaggle's archive holds several tables, and train.csv is the data.
+        chosen = [member for member in tables if member.stem.lower() == "train"] or tables
+        if len(chosen) != 1:
+            holds = some_of(archive.namelist()) or "nothing"
+            raise NextrowError(
+                f"{self.name}: expected one CSV file, or train.csv; it holds {holds}"
+            )
+        return archive.open(str(chosen[0]))
+
+
+def _rest_of_quote(stream: IO[bytes], n_quotes: int) -> bytes:
+    """The lines that finish a quoted cell with line breaks in it."""
+    rest = b""
+    while n_quotes % 2 and len(rest) < _SAMPLE_BYTES and (line := stream.readline(_SAMPLE_BYTES)):
+        rest += line
+        n_quotes += line.count(b'"')
+    return rest
+
+
+def _without_empty_rows(
+    frame: pl.DataFrame, lines: np.ndarray, wanted: Wanted
+) -> tuple[pl.DataFrame, np.ndarray]:
+    def is_blank(column: str) -> pl.Expr:
+        return pl.col(column).cast(pl.String).str.strip_chars().fill_null("") == ""
+
+    suspects = frame.select(is_blank(frame.columns[0])).to_series().arg_true()
+    if len(suspects):
+        empty = frame[suspects].select(pl.all_horizontal(map(is_blank, frame.columns))).to_series()
+        keep = np.ones(len(frame), bool)
+        keep[suspects.filter(empty).to_numpy()] = False
+        frame, lines = frame.filter(keep), lines[keep]
+    return frame[list(wanted)], lines

@@ -1,0 +1,55 @@
+"""Write a table in the format that its file name asks for."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nextrow.engine.errors import NextrowError
+
+_TEXT_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".csv": lambda path: path.open("wb"),
+    ".gz": lambda path: gzip.GzipFile(path, "wb", compresslevel=1, mtime=0),
+    ".bz2": lambda path: bz2.open(path, "wb"),
+    ".xz": lambda path: lzma.open(path, "wb", preset=0),
+}
+_SUFFIXES = (*_TEXT_OPENERS, ".zip", ".parquet", ".feather")
+
+
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise NextrowError(f"{path}: the name must end in one of {', '.join(_SUFFIXES)}")
+
+
+def write_table(path: Path, frames: Iterable[pl.DataFrame]) -> None:
+    """Write the frames one after another, holding one at a time."""
+    suffix, frames = path.suffix.lower(), iter(frames)
+    first = next(frames)
+    with ExitStack() as stack:
+        if suffix in (".parquet", ".feather"):
+            schema = first.to_arrow(compat_level=pl.CompatLevel.oldest()).schema
+            if suffix == ".parquet":
+                writer = pq.ParquetWriter(path, schema, use_dictionary=False)
+            else:
+                writer = pa.ipc.new_file(path, schema)
+            stack.enter_context(writer)
+            for frame in chain([first], frames):
+                writer.write_table(frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
+            return
+        if suffix == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, True, 1))
+            member = f"{path.stem.removesuffix('.csv')}.csv"
+            stream = stack.enter_context(archive.open(member, "w", force_zip64=True))
+        else:
+            stream = stack.enter_context(_TEXT_OPENERS[suffix](path))
+        for frame in chain([first], frames):
+            stream.write(frame.write_csv(include_header=frame is first).encode())

@@ -1,0 +1,1 @@
+"""Configs, jobs and runs."""

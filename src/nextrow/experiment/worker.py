@@ -1,0 +1,46 @@
+"""The process that runs jobs. It reads them from standard input, and answers in JSON lines."""
+
+import json
+import os
+import pickle
+import sys
+import time
+import traceback
+from typing import Any
+
+from nextrow.engine.errors import NextrowError
+
+
+def main() -> None:
+    # Frameworks print as they please, so the answers get a channel of their own.
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    last_report = 0.0
+
+    def send(**message: Any) -> None:
+        print(json.dumps(message), file=answers)
+
+    def report(share_done: float) -> None:
+        nonlocal last_report
+        if time.monotonic() - last_report > 0.2:
+            last_report = time.monotonic()
+            send(share_done=share_done)
+
+    while sys.stdin.buffer.peek(1):
+        sys.path[:], n_threads, packed_job = pickle.load(sys.stdin.buffer)
+        try:
+            pickle.loads(packed_job)(n_threads, report)
+        except (NextrowError, OSError) as error:
+            send(error=str(error))
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)
+            ours = [frame for frame in place if "site-packages" not in frame.filename] or place
+            send(
+                error=f"{type(error).__name__}: {error} ({ours[-1].filename}, line {ours[-1].lineno})"
+            )
+        else:
+            send(done=True)
+
+
+if __name__ == "__main__":
+    main()

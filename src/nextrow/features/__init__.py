@@ -1,0 +1,1 @@
+"""Causal transforms of the features, and the targets that models learn."""

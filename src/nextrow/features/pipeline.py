@@ -1,0 +1,61 @@
+"""Fit a list of transforms on training rows, and run it over a day store."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from pydantic import SerializeAsAny
+
+from nextrow.data.store import DayStore
+from nextrow.engine.lowering import Tables
+from nextrow.engine.machine import Machine
+from nextrow.engine.program import Program
+from nextrow.features.derived import Ratio, Sum
+from nextrow.features.fills import PastDayMean
+from nextrow.features.scaling import Standardize
+from nextrow.features.transform import Inputs, Step, Transform
+from nextrow.settings import by_kind
+
+TRANSFORMS: dict[str, type[Transform]] = {
+    transform.kind: transform for transform in (PastDayMean, Sum, Ratio, Standardize)
+}
+AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
+
+_SAMPLE_ROWS = 50_000
+_CHUNK_ROWS = 1 << 14
+_MOST_BYTES_IN_MEMORY = 2 << 30
+
+
+def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> Step:
+    """Fit each transform on what the ones before it make of the training `rows`."""
+    sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
+    program, names = Program(len(store.schema.features)), list(store.schema.features)
+    for transform in transforms:
+        values = partial(transformed, program, store, sample)
+        step, names = transform.fit(Inputs(names, store.resp[sample], values))
+        program.attach(step, program.output)
+    return Step(program, names)
+
+
+def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:
+    """The program's outputs for ascending `rows`. Every earlier row passes through its state."""
+    machine, out = Machine(Tables(program)), _matrix(len(rows), program.d_out)
+    end = rows[-1] + 1 if len(rows) else 0
+    for start in range(0, end, _CHUNK_ROWS):
+        chunk = slice(start, min(start + _CHUNK_ROWS, end))
+        first, last = np.searchsorted(rows, [chunk.start, chunk.stop])
+        if first == last:
+            machine.observe(store.features[chunk], store.date[chunk])
+        else:
+            answers = machine.answer(store.features[chunk], store.date[chunk])
+            out[first:last] = answers[rows[first:last] - start]
+    return out
+
+
+def _matrix(n_rows: int, width: int) -> np.ndarray:
+    if 4 * n_rows * width <= _MOST_BYTES_IN_MEMORY:
+        return np.empty((n_rows, width), np.float32)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, width)))

@@ -1,0 +1,119 @@
+"""Atomic writes that replace only what nextrow wrote, and content digests."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+import xxhash
+
+from nextrow.engine.errors import NextrowError
+
+# Beside each output, this folder keeps the digest that shows the output to be ours.
+RECEIPTS = ".nextrow"
+
+PathLike = str | os.PathLike[str]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("NEXTROW_CACHE") or platformdirs.user_cache_dir("nextrow"))
+
+
+def digest(*paths: Path) -> str:
+    """A fingerprint of the contents of files, or of all files in folders."""
+    hasher = xxhash.xxh3_128()
+    for path in paths:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file():
+                with file.open("rb", buffering=0) as stream:
+                    while block := stream.read(1 << 20):
+                        hasher.update(block)
+    return hasher.hexdigest()
+
+
+def digest_of_text(*parts: str) -> str:
+    return xxhash.xxh3_128_hexdigest("\0".join(parts).encode())
+
+
+@cache
+def source_digest(*packages: str) -> str:
+    """A fingerprint of our own code, so that a cache never outlives what filled it."""
+    root = Path(__file__).parent
+    return digest(*(file for name in packages for file in sorted((root / name).rglob("*.py"))))
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise unless `path` is free, or holds exactly what nextrow last wrote there."""
+    for parent in path.parents:
+        if parent.is_file():
+            raise NextrowError(f"{path}: cannot be written, because {parent} is a file")
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    receipt = _receipt(path)
+    if not receipt.is_file() or digest(path) not in receipt.read_text().split():
+        raise NextrowError(
+            f"{path}: already exists, and is not as nextrow wrote it; move it or choose another name"
+        )
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A scratch folder on the same disk as `folder`, so that a rename out of it is atomic."""
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=_nearest_existing(folder)) as scratch:
+        yield Path(scratch)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a path to write a file or folder at. It becomes `path` only if the block succeeds."""
+    check_replaceable(path)
+    with staging(path.parent) as scratch:
+        draft = scratch / path.name
+        yield draft
+        check_replaceable(path)
+        receipt, new = _receipt(path), digest(draft)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        # Both digests stand while the rename happens, so a crash cannot disown the output.
+        with receipt.open("a") as stream:
+            stream.write(f"\n{new}\n")
+        if path.is_dir():
+            path.rename(scratch / f"{path.name}.old")
+        draft.replace(path)
+        receipt.write_text(new)
+
+
+@contextmanager
+def creating(folder: Path) -> Iterator[Path]:
+    """Like `replacing`, for a folder named after its content: if another process wins, so be it."""
+    with staging(folder.parent) as scratch:
+        draft = scratch / folder.name
+        draft.mkdir()
+        yield draft
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():
+                raise
+
+
+def remove_output(path: Path) -> None:
+    """Delete an earlier output that a new result has outdated."""
+    check_replaceable(path)
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    _receipt(path).unlink(missing_ok=True)
+
+
+def _receipt(path: Path) -> Path:
+    return path.parent / RECEIPTS / f"{path.name}.digest"
+
+
+def _nearest_existing(folder: Path) -> Path:
+    folder = folder.absolute()
+    return next(place for place in (folder, *folder.parents) if place.is_dir())

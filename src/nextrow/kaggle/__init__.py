@@ -1,0 +1,1 @@
+"""A local stand-in for Kaggle's API, and replays through it."""

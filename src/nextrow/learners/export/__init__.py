@@ -1,0 +1,1 @@
+"""Trained models of each framework, traced into engine programs."""

@@ -1,0 +1,137 @@
+"""What training a net means in any framework: epochs, the schedule, and early stopping."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit
+
+from nextrow.engine.errors import NextrowError
+from nextrow.engine.program import Program
+from nextrow.features.fills import PastDayMean
+from nextrow.features.pipeline import AnyTransform
+from nextrow.features.scaling import Standardize
+from nextrow.learners.learner import Examples, Fitted, Learner, Training
+
+_PREDICT_ROWS = 4096
+
+
+class Trainer(ABC):
+    """One net and its optimiser, in one framework."""
+
+    @abstractmethod
+    def step(self, batch: Examples, learning_rate: float) -> None: ...
+
+    @abstractmethod
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        """The net's float32 outputs at inference: logits, or standardised values."""
+
+    @abstractmethod
+    def snapshot(self) -> Any: ...
+
+    @abstractmethod
+    def restore(self, snapshot: Any) -> None: ...
+
+    @abstractmethod
+    def export(self) -> Program:
+        """The program for `outputs`."""
+
+
+class NetLearner(Learner):
+    """Settings that all nets share.
+
+    Attributes
+    ----------
+    epochs, patience : int
+        Training stops after `patience` epochs without a better loss on the stopping days.
+    restart_epochs : int, optional
+        The learning rate falls along a cosine, and starts again after this many epochs.
+        By default it falls once, over all `epochs`.
+    """
+
+    transforms: tuple[AnyTransform, ...] = (PastDayMean(), Standardize())
+    epochs: int = Field(default=20, ge=1)
+    patience: int = Field(default=3, ge=1)
+    batch_size: int = Field(default=8192, ge=2)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    restart_epochs: int | None = Field(default=None, ge=1)
+    weight_decay: float = Field(default=0.0, ge=0)
+    label_smoothing: float = Field(default=0.005, ge=0, lt=1)
+    clip_norm: float | None = Field(default=None, gt=0)
+
+    @abstractmethod
+    def trainer(self, training: Training) -> Trainer: ...
+
+    def learning_rate_at(self, epoch: float) -> float:
+        period = self.restart_epochs or self.epochs
+        return self.learning_rate * (1 + math.cos(math.pi * (epoch % period) / period)) / 2
+
+    def fit(self, training: Training) -> Fitted:
+        train, stop, classify = training.train, training.stop, training.task == "classification"
+        _require_finite(train.features)
+        if classify:
+            targets = train.targets + np.float32(self.label_smoothing) * (0.5 - train.targets)
+        else:
+            centre, scale = train.targets.mean(axis=0), train.targets.std(axis=0).clip(1e-12)
+            targets = (train.targets - centre) / scale
+        trainer, rng = self.trainer(training), np.random.default_rng(training.seed)
+
+        def predict(features: np.ndarray) -> np.ndarray:
+            parts = np.array_split(features, max(1, math.ceil(len(features) / _PREDICT_ROWS)))
+            outputs = np.concatenate([trainer.outputs(part) for part in parts])
+            return expit(outputs) if classify else outputs * scale + centre
+
+        def export() -> Program:
+            program = trainer.export()
+            if classify:
+                program.activation(program.output, "sigmoid")
+            else:
+                program.affine(program.output, scale, centre)
+            return program
+
+        n_epochs = training.rounds or self.epochs
+        best_loss, best_epoch, best_weights = math.inf, n_epochs, None
+        for epoch in range(n_epochs):
+            for share, batch in _batches(train._replace(targets=targets), self.batch_size, rng):
+                trainer.step(batch, self.learning_rate_at(epoch + share))
+                training.report((epoch + share) / n_epochs)
+            if stop is not None:
+                loss = prediction_loss(predict(stop.features), stop, classify)
+                if loss < best_loss:
+                    best_loss, best_epoch, best_weights = loss, epoch + 1, trainer.snapshot()
+                elif epoch + 1 - best_epoch >= self.patience:
+                    break
+        if best_weights is not None:
+            trainer.restore(best_weights)
+        return Fitted(predict, export, best_epoch)
+
+
+def prediction_loss(predictions: np.ndarray, examples: Examples, classify: bool) -> float:
+    """Weighted cross-entropy, or squared error."""
+    p, y = predictions.astype(np.float64), examples.targets
+    if classify:
+        p = p.clip(1e-7, 1 - 1e-7)
+    losses = -(y * np.log(p) + (1 - y) * np.log1p(-p)) if classify else (p - y) ** 2
+    return float(np.average(losses.mean(axis=1), weights=examples.weights))
+
+
+def _batches(
+    examples: Examples, size: int, rng: np.random.Generator
+) -> Iterator[tuple[float, Examples]]:
+    """Shuffled batches, each with the share of the epoch that comes before it.
+
+    All have one size, so the few rows that are left over wait for the next shuffle.
+    """
+    n_rows = len(examples.features)
+    n_batches = max(1, round(n_rows / size))
+    order = rng.permutation(n_rows)[: n_rows - n_rows % n_batches].reshape(n_batches, -1)
+    for i, rows in enumerate(order):
+        yield i / n_batches, Examples(*(column.take(rows, axis=0) for column in examples))
+
+
+def _require_finite(features: np.ndarray) -> None:
+    if not np.isfinite(features.sum(dtype=np.float64)):
+        raise NextrowError("a net cannot take missing values; add a fill, such as past_day_mean")

@@ -1,0 +1,107 @@
+"""Boosted trees. They take missing values as they are, and train one booster for each target."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from nextrow.engine.program import INPUT, Program
+from nextrow.learners.learner import Examples, Fitted, Learner, Training
+
+
+class TreeLearner(Learner):
+    """Settings that the boosting libraries share."""
+
+    rounds: int = Field(default=500, ge=1)
+    patience: int = Field(default=30, ge=1)
+    learning_rate: float = Field(default=0.05, gt=0)
+    feature_share: float = Field(default=0.3, gt=0, le=1)
+    row_share: float = Field(default=0.8, gt=0, le=1)
+    min_leaf_rows: int = Field(default=200, ge=1)
+    l2: float = Field(default=10.0, ge=0)
+    n_bins: int = Field(default=63, ge=2)
+
+    @abstractmethod
+    def _boosters(
+        self, training: Training, on_round: Callable[[int, int], None]
+    ) -> Iterator[Fitted]:
+        """One for each target. `on_round` takes the target's number and the round's."""
+
+    def fit(self, training: Training) -> Fitted:
+        n_targets, n_rounds = training.train.targets.shape[1], training.rounds or self.rounds
+
+        def on_round(target: int, n_done: int) -> None:
+            training.report((target + n_done / n_rounds) / n_targets)
+
+        boosters = list(self._boosters(training, on_round))
+
+        def export() -> Program:
+            program = Program(training.train.features.shape[1])
+            program.add("concat", *(program.attach(b.export(), INPUT) for b in boosters))
+            return program
+
+        return Fitted(
+            lambda features: np.column_stack([booster.predict(features) for booster in boosters]),
+            export,
+            median_low(booster.rounds for booster in boosters),
+        )
+
+
+class LightGBM(TreeLearner):
+    kind = "lightgbm"
+    framework = "lightgbm"
+    n_leaves: int = Field(default=15, ge=2)
+
+    def _boosters(
+        self, training: Training, on_round: Callable[[int, int], None]
+    ) -> Iterator[Fitted]:
+        import lightgbm
+
+        from nextrow.learners.export.from_lightgbm import lightgbm_program
+
+        params = {
+            "objective": "cross_entropy" if training.task == "classification" else "regression",
+            "learning_rate": self.learning_rate,
+            "num_leaves": self.n_leaves,
+            "feature_fraction": self.feature_share,
+            "bagging_fraction": self.row_share,
+            "bagging_freq": 1,
+            "min_data_in_leaf": self.min_leaf_rows,
+            "lambda_l2": self.l2,
+            "max_bin": self.n_bins,
+            "bin_construct_sample_cnt": 50_000,
+            "feature_pre_filter": False,
+            "seed": training.seed,
+            "num_threads": training.n_threads,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+
+        def dataset(examples: Examples, like: Any = None) -> Any:
+            label, weight = examples.targets[:, 0].copy(), examples.weights
+            return lightgbm.Dataset(
+                examples.features, label, reference=like, weight=weight, params=params
+            ).construct()
+
+        def fitted(booster: Any) -> Fitted:
+            return Fitted(
+                lambda features: booster.predict(features, num_threads=training.n_threads),
+                lambda: lightgbm_program(booster),
+                max(booster.best_iteration or booster.current_iteration(), 1),
+            )
+
+        # Binning is the slow part, so all targets share it.
+        train = dataset(training.train)
+        stop = [dataset(training.stop, train)] if training.stop else []
+        for target in range(training.train.targets.shape[1]):
+            train.set_label(training.train.targets[:, target].copy())
+            callbacks: list[Any] = [lambda env, target=target: on_round(target, env.iteration)]
+            if training.stop:
+                stop[0].set_label(training.stop.targets[:, target].copy())
+                callbacks.append(lightgbm.early_stopping(self.patience, verbose=False))
+            n_rounds = training.rounds or self.rounds
+            yield fitted(lightgbm.train(params, train, n_rounds, stop, callbacks=callbacks))

@@ -1,0 +1,89 @@
+"""The report's plots. Each draws on axes that it is given, so notebooks can use them too."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+
+from nextrow.validation.metrics import daily_profit
+
+BLUE, ORANGE, GREY, GREEN = "#1f5fa8", "#d9822b", "#8a8f98", "#2e8b57"
+STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8eaed",
+    "legend.frameon": False,
+    "font.size": 10,
+    "figure.constrained_layout.use": True,
+}
+
+_FIRST_CALENDAR_DAY = 10_000_101
+
+
+def plot_profit(axes: Axes, trades: Any) -> None:
+    """Cumulative daily profit, from a frame of `date, weight, resp, action`."""
+    date, weight, resp, action = (
+        np.asarray(trades[c]) for c in ("date", "weight", "resp", "action")
+    )
+    days = _on_axis(axes, np.unique(date))
+    for taken, label, colour in ((action, "ensemble", BLUE), (1, "taking every trade", GREY)):
+        axes.plot(days, daily_profit(date, weight, resp, taken).cumsum(), color=colour, label=label)
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.set_ylabel("cumulative profit")
+    axes.legend()
+
+
+def plot_days(axes: Axes, metrics: dict[str, Any]) -> None:
+    """Which days each fold, and the bundle, used for what."""
+    folds, holdout = metrics["folds"], metrics["holdout"]
+    bars = []
+    for number, fold in enumerate(folds, start=1):
+        bars += [
+            (f"fold {number}", fold["train_days"], "train", BLUE),
+            (f"fold {number}", fold["stop_days"], "early stopping", GREY),
+            (f"fold {number}", (fold["first_day"], fold["last_day"]), "validate", ORANGE),
+        ]
+    if metrics["config"]["serve"] == "refit":
+        bars.append(("bundle", (folds[0]["train_days"][0], folds[-1]["last_day"]), "train", BLUE))
+    if holdout:
+        bars.append(("bundle", (holdout["first_day"], holdout["last_day"]), "hold-out", GREEN))
+    legend = {}
+    for row, span, label, colour in bars:
+        first, last = _on_axis(axes, np.array(span))
+        legend[label] = axes.barh(row, last - first + 1, 0.6, first, color=colour)
+    axes.invert_yaxis()
+    axes.grid(visible=False, axis="y")
+    axes.legend(legend.values(), legend.keys(), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+
+
+def plot_latency(axes: Axes, seconds: np.ndarray) -> None:
+    microseconds = 1e6 * seconds
+    p50, p99 = np.percentile(microseconds, [50, 99])
+    axes.hist(microseconds, bins=80, range=(0, 1.5 * p99 + 1), color=BLUE)
+    for value, label, style in ((p50, "p50", "-"), (p99, "p99", "--")):
+        axes.axvline(value, color=ORANGE, linestyle=style, label=label)
+    axes.set(xlabel="microseconds a row", ylabel="rows")
+    axes.legend()
+
+
+def _on_axis(axes: Axes, days: np.ndarray) -> np.ndarray:
+    """Set the x axis up for these days, and give their places. YYYYMMDD shows as dates."""
+    if days.min() >= _FIRST_CALENDAR_DAY:
+        try:
+            stamps = np.array(
+                [f"{d // 10000}-{d // 100 % 100:02}-{d % 100:02}" for d in days], "M8[D]"
+            )
+        except ValueError:
+            pass
+        else:
+            locator = dates.AutoDateLocator()
+            axes.xaxis.set(
+                major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
+            )
+            return dates.date2num(stamps)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    axes.set_xlabel("day")
+    return days

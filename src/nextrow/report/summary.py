@@ -1,0 +1,50 @@
+"""A run in a few lines."""
+
+import textwrap
+from typing import Any
+
+from nextrow.kaggle.timing import describe_latency
+from nextrow.validation.scorecard import verdict
+
+
+def headline(metrics: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The figures that a run is judged by, and what they are called."""
+    holdout = metrics["holdout"]
+    return ("Hold-out", holdout) if holdout else ("Out of fold", metrics["out_of_fold"])
+
+
+def describe_data(data: dict[str, Any]) -> str:
+    label = " (synthetic)" if data["synthetic"] else ""
+    sizes = f"{data['n_rows']:,} rows, {data['n_days']:,} days, {data['n_features']} features"
+    return f"{data['name']}{label}: {sizes}"
+
+
+def describe_parity(parity: dict[str, Any]) -> str:
+    return (
+        f"{parity['action_mismatches']} mismatched actions in {parity['n_rows']:,} rows; the "
+        f"engine's scores are within {parity['max_score_diff']:.1e} of the frameworks'."
+    )
+
+
+def summary_lines(metrics: dict[str, Any]) -> list[str]:
+    label, card = headline(metrics)
+    figures = (
+        f"days {card['first_day']}-{card['last_day']}: utility {card['utility']:,.2f}, profit "
+        f"{card['profit']:,.2f} (taking every trade: {card['profit_of_all_trades']:,.2f})"
+    )
+    if card["auc"] is not None:
+        figures += f", AUC {card['auc']:.3f}"
+    if "share_of_attainable" in card:
+        figures += f", {card['share_of_attainable']:.0%} of the attainable profit"
+    entries = [
+        ("Data", describe_data(metrics["data"])),
+        *(("Note", note) for note in metrics["data"]["notes"]),
+        (label, figures),
+        ("Verdict", verdict(card)),
+        ("Latency", describe_latency(metrics["latency"])),
+        ("Parity", describe_parity(metrics["parity"])),
+    ]
+    return [
+        textwrap.fill(text, 100, initial_indent=f"{name:<12}", subsequent_indent=" " * 12)
+        for name, text in entries
+    ]

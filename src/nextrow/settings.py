@@ -1,0 +1,58 @@
+"""The base of everything that a user configures."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_serializer
+
+from nextrow.engine.errors import NextrowError
+
+
+class Settings(BaseModel):
+    """Frozen values. An unknown key is refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str) -> Self:
+        """Validate `values`. An error names `source` and each bad key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise NextrowError(f"{source}: " + "; ".join(map(_describe, error.errors()))) from None
+
+
+def _describe(fault: Any) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        return f"unknown key {key!r}"
+    if fault["type"] == "value_error":
+        return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
+    given = "" if fault["type"] == "missing" else f" (got {fault['input']!r})"
+    return f"{key}: {fault['msg'].lower()}{given}"
+
+
+class Kinded(Settings):
+    """Settings that a config chooses by `kind`, from a table of the built-in ones."""
+
+    kind: ClassVar[str] = ""
+
+    @model_serializer(mode="wrap")
+    def _with_kind(self, dump: Any) -> dict[str, Any]:
+        return {"kind": self.kind or type(self).__name__, **dump(self)}
+
+
+def by_kind(kinds: Callable[[], Mapping[str, type[Kinded]]]) -> BeforeValidator:
+    """A validator that builds the right class from a table with a `kind`, or a kind alone."""
+
+    def build(value: Any) -> Any:
+        if isinstance(value, str):
+            value = {"kind": value}
+        if not isinstance(value, Mapping):
+            return value
+        kind, known = value.get("kind"), kinds()
+        if not isinstance(kind, str) or kind not in known:
+            raise ValueError(f"the kind is {kind!r}; it must be one of {', '.join(known)}")
+        return known[kind].model_validate({k: v for k, v in value.items() if k != "kind"})
+
+    return BeforeValidator(build)

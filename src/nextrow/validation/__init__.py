@@ -1,0 +1,1 @@
+"""Splitting by day, and judging a strategy."""
