@@ -56,7 +56,7 @@ def check_replaceable(path: Path) -> None:
     receipt = _receipt(path)
     if not receipt.is_file() or digest(path) not in receipt.read_text().split():
         raise NextrowError(
-            f"{path}: already exists, and is not as nextrow wrote it; move it or choose another name"
+            f"{path}: already exists, and is not as nextrow wrote it; move it or use another name"
         )
 
 

@@ -119,7 +119,7 @@ def _features(
     if "high" in fields and "low" in fields:
         high, low = fields["high"], fields["low"]
         yield "day_range", np.log(high / low) / volatility
-        yield "close_in_range", (close - low) / (high - low)
+        yield "close_in_range", ((close - low) / (high - low)).clip(0, 1)
     if "volume" in fields:
         volume = np.log(fields["volume"])
         yield "volume_surprise", _relative(volume - window(volume, 21).mean())

@@ -70,10 +70,16 @@ def _header(rows: list[list[str]]) -> tuple[list[str], int]:
     yfinance saves three: one of fields, one of stocks, and one that names only the date column.
     Such a column is called "('Close', 'AAPL')", as it is in a parquet file.
     """
-    if len(rows) == 3 and rows[2][0] and not any(rows[2][1:]) and len(rows[0]) == len(rows[1]):
-        if not _is_number(rows[1][0]) and not _is_number(rows[2][0]) and all(rows[1][1:]):
-            pairs = zip(rows[0][1:], rows[1][1:], strict=True)
-            return [rows[2][0], *map(str, pairs)], 3
+    if len(rows) == 3 and len(rows[0]) == len(rows[1]):
+        (_, *upper), (label, *lower), (date, *blanks) = rows
+        if (
+            date
+            and all(lower)
+            and not any(blanks)
+            and not _is_number(label)
+            and not _is_number(date)
+        ):
+            return [date, *map(str, zip(upper, lower, strict=True))], 3
     return rows[0], 1
 
 

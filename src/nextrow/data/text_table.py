@@ -139,6 +139,7 @@ class TextTable(Table):
         ]
         # Kaggle's archive holds several tables, and train.csv is the data.
         chosen = [member for member in tables if member.stem.lower() == "train"] or tables
+        chosen = chosen or [PurePosixPath(name) for name in archive.namelist()]
         if len(chosen) != 1:
             holds = some_of(archive.namelist()) or "nothing"
             raise NextrowError(

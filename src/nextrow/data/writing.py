@@ -19,8 +19,8 @@ from nextrow.engine.errors import NextrowError
 _TEXT_OPENERS: dict[str, Callable[[Path], Any]] = {
     ".csv": lambda path: path.open("wb"),
     ".gz": lambda path: gzip.GzipFile(path, "wb", compresslevel=1, mtime=0),
-    ".bz2": lambda path: bz2.open(path, "wb"),
-    ".xz": lambda path: lzma.open(path, "wb", preset=0),
+    ".bz2": lambda path: bz2.BZ2File(path, "wb"),
+    ".xz": lambda path: lzma.LZMAFile(path, "wb", preset=0),
 }
 _SUFFIXES = (*_TEXT_OPENERS, ".zip", ".parquet", ".feather")
 

@@ -14,8 +14,8 @@ from .normalise import layer_norm, softmax
 
 (
     LOAD, COPY, TAKE, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE, ADD, SUBTRACT, MULTIPLY, DIVIDE,
-    LAYER_NORM, SOFTMAX, FILL, FOREST, FOREST_ON_INPUT, BLEND, CONSTANT,
-) = range(19)  # fmt: skip
+    LAYER_NORM, SOFTMAX, FILL, FOREST, FOREST_ON_INPUT, BLEND, CONSTANT, STORE,
+) = range(20)  # fmt: skip
 
 # An instruction is a row of: code, target, d_out, source, d_in, and two operands. Target and
 # source are places in a row of the workspace. Operands are mostly places in the constant pools.
@@ -59,10 +59,7 @@ def execute(
     days: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Run the instructions over `rows`, as many at a time as `work` holds.
-
-    The last instruction's result goes to `outputs`, unless that has no columns.
-    """
+    """Run the instructions over `rows`, as many at a time as `work` holds."""
     n_block = len(work) // stride
     for start in range(0, len(rows), n_block):
         n_rows = min(n_block, len(rows) - start)
@@ -87,6 +84,8 @@ def execute(
                     _copy(x, out, d_out)
                 elif code == LOAD:
                     _copy(rows[start + i], out, d_out)
+                elif code == STORE:
+                    _copy(x, outputs[start + i], d_in)
                 elif code == CONSTANT:
                     _copy(floats[a:], out, d_out)
                 elif code == TAKE:
@@ -119,7 +118,3 @@ def execute(
                     blend_members(x, out, a, b, scratch)
                 else:
                     _combine(code, x, row[a:], out)
-        if outputs.shape[1]:
-            result = instructions[len(instructions) - 1, 1]
-            for i in range(n_rows):
-                _copy(work[i * stride + result :], outputs[start + i], outputs.shape[1])

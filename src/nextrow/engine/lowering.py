@@ -96,7 +96,7 @@ class Tables:
                     free[padded(nodes[source].width)].append(places[source])
             if number in stateful:
                 self.n_stateful = len(instructions)
-        return instructions
+        return [*instructions, (codes.STORE, 0, 0, places[program.output], program.d_out, 0, 0)]
 
     def _operands(self, node: Node, sources: list[tuple[int, int]]) -> tuple[int, int, int]:
         op, values, d_in = node.op, node.parameters, sources[0][1]

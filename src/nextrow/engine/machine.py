@@ -35,7 +35,7 @@ class Machine:
         outputs = np.zeros((1, self.d_out), np.float32)
         self._row, self._output = rows[0], outputs[0]
         self._answer_call = (self._all, *self._memory, rows, self._day, outputs)
-        self._observe_call = (self._stateful, *self._memory, rows, self._day, outputs[:, :0].copy())
+        self._observe_call = (self._stateful, *self._memory, rows, self._day, outputs)
         # Compile now, on no rows, so that the first answer is as quick as the rest.
         execute(self._all, *self._memory, rows[:0], self._day, outputs)
 

@@ -33,11 +33,10 @@ def main() -> None:
         except (NextrowError, OSError) as error:
             send(error=str(error))
         except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)
-            ours = [frame for frame in place if "site-packages" not in frame.filename] or place
-            send(
-                error=f"{type(error).__name__}: {error} ({ours[-1].filename}, line {ours[-1].lineno})"
-            )
+            frames = traceback.extract_tb(error.__traceback__)
+            # The user's own code is likelier to hold the cause than a library that it called.
+            frame = ([f for f in frames if "site-packages" not in f.filename] or frames)[-1]
+            send(error=f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})")
         else:
             send(done=True)
 

@@ -51,7 +51,9 @@ def _elu(b: Builder, x: Symbol, alpha: float = 1, scale: float = 1) -> Symbol:
     return curve if scale == 1 else b.affine(curve, scale)
 
 
-def _softplus(b: Builder, x: Symbol, beta: float = 1) -> Symbol:
+def _softplus(b: Builder, x: Symbol, beta: float = 1, threshold: float = 20) -> Symbol:
+    if threshold < 15:
+        raise UnsupportedModelError("the engine lacks a softplus that turns linear early")
     return b.affine(b.activation(b.affine(x, beta), "softplus"), 1 / beta)
 
 
@@ -136,7 +138,7 @@ class _Exporter(fx.Interpreter):
             raise UnsupportedModelError(f"the model draws random numbers at inference ({name})")
         if name == "getitem" or not any(isinstance(v, Symbol) for v in tree_leaves((args, kwargs))):
             return target(*args, **kwargs)
-        if name.endswith("_like") or name.startswith("new_"):
+        if name.endswith("_like") or name.startswith("new_") or name in ("fill", "zero"):
             return target(torch.empty(args[0].shape), *args[1:], **kwargs)
         if name in _REARRANGING:
             return self._rearranged(name, target, args, kwargs)
@@ -189,7 +191,7 @@ def torch_outputs(module: nn.Module, rows: np.ndarray) -> np.ndarray:
 
 
 def guess_inputs(module: nn.Module) -> int:
-    """The width that the first layer declares if the module runs on it, else the least that does."""
+    """The width that the first layer declares if the module takes it, else the least it takes."""
     module = for_inference(module)
     declared = [
         getattr(layer, name)

@@ -1,0 +1,77 @@
+import re
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+
+from nextrow import UnsupportedModelError, compile_model
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(600, 5)).round(1)
+Y = X[:, 0] + X[:, 1] * X[:, 2] + RNG.normal(size=600)
+X[:, :3][RNG.random((600, 3)) < 0.15] = np.nan
+
+
+def train(labels=Y, **params):
+    params = {"verbosity": -1, "num_leaves": 8, "num_threads": 1, **params}
+    return lightgbm.train(params, lightgbm.Dataset(X, labels), 12)
+
+
+def hard_rows(booster):
+    """Values on each threshold and either side of it, zeros, missing and infinite values."""
+    lines = re.findall(r"^threshold=(.*)", booster.model_to_string(), re.MULTILINE)
+    cuts = np.array(" ".join(lines).split(), float).clip(-1e30, 1e30)
+    values = [cuts, np.nextafter(cuts, 9), np.nextafter(cuts, -9)]
+    values.append(np.repeat([0, 1e-36, -1e-36, np.nan, np.inf, -np.inf], 1 + len(cuts) // 5))
+    return np.vstack([X, np.random.default_rng(1).choice(np.concatenate(values), (3000, 5))])
+
+
+def assert_same(booster):
+    compiled, rows = compile_model(booster), hard_rows(booster)
+    for dtype in (np.float64, np.float32):
+        typed = rows.astype(dtype)
+        np.testing.assert_allclose(compiled.predict(typed), booster.predict(typed), 1e-5, 1e-6)
+    np.testing.assert_allclose(compiled.predict_one(X[0]), booster.predict(X[:1])[0], 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"zero_as_missing": True}, {"use_missing": False}, {"min_data_in_leaf": 500},
+     {"reg_sqrt": True}, {"boosting": "dart"}, {"objective": "quantile"},
+     {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5},
+     {"objective": "binary", "labels": Y > 0, "sigmoid": 0.5},
+     {"objective": "cross_entropy_lambda", "labels": Y > 0},
+     {"objective": "poisson", "labels": abs(Y)},
+     {"objective": "multiclass", "num_class": 3, "labels": np.digitize(Y, [-1, 1])},
+     {"objective": "multiclassova", "num_class": 3, "labels": np.digitize(Y, [-1, 1])}],
+)  # fmt: skip
+def test_boosters(params):
+    assert_same(train(**params))
+
+
+@pytest.mark.parametrize("decision_type", [0, 2, 4, 6, 8, 10])
+def test_each_missing_value_branch_when_forced(decision_type):
+    text = re.sub(r"tree_sizes=.*\n", "", train().model_to_string())
+    forced = re.sub(
+        r"(?<=decision_type=).*", lambda line: re.sub(r"\d+", str(decision_type), line[0]), text
+    )
+    assert_same(lightgbm.Booster(model_str=forced))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_an_early_stopped_classifier_on_named_columns(n_classes):
+    frame = pd.DataFrame(X, columns=["a b", *"cdef"])
+    labels = np.array([7, 8, 9])[np.digitize(Y, [0, 1][: n_classes - 1])]
+    model = lightgbm.LGBMClassifier(verbosity=-1, learning_rate=0.5, early_stopping_round=3)
+    model.fit(frame[:400], labels[:400], eval_X=frame[400:], eval_y=labels[400:] - 7)
+    compiled, shuffled = compile_model(model), frame.iloc[:, ::-1]
+    np.testing.assert_array_equal(compiled.predict(shuffled), model.predict(frame))
+    np.testing.assert_allclose(
+        compiled.predict_proba(shuffled), model.predict_proba(frame), atol=1e-6
+    )
+
+
+def test_linear_trees_are_refused():
+    with pytest.raises(UnsupportedModelError, match="linear trees"):
+        compile_model(train(linear_tree=True))

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from nextrow import UnsupportedModelError, compile_model
+
+D = 12
+ROWS = 3 * np.random.default_rng(0).normal(size=(64, D)).astype(np.float32)
+
+
+class Net(nn.Module):
+    """Two layers and a norm, wired by a function."""
+
+    def __init__(self, wiring):
+        super().__init__()
+        torch.manual_seed(0)
+        self.a, self.b, self.norm = nn.Linear(D, D), nn.Linear(D, 3), nn.BatchNorm1d(D)
+        self.gain, self.wiring = nn.Parameter(torch.randn(4, D)), wiring
+        for tensor in (
+            self.norm.weight,
+            self.norm.bias,
+            self.norm.running_mean,
+            self.norm.running_var,
+        ):
+            tensor.data.uniform_(0.5, 2)
+
+    def forward(self, x):
+        return self.wiring(self, x)
+
+
+def in_place(net, x):
+    hidden = net.a(x)
+    hidden[:, :3] = 0
+    hidden += x
+    return F.relu(hidden, inplace=True)
+
+
+def assert_same(module, rows=ROWS, **options):
+    compiled = compile_model(module, **options)
+    with torch.no_grad():
+        wanted = module.eval()(torch.tensor(rows)).numpy()
+    assert compiled.predict(rows).shape == wanted.shape
+    np.testing.assert_allclose(compiled.predict(rows), wanted, rtol=1e-4, atol=4e-5)
+    np.testing.assert_array_equal(compiled.predict_one(rows[5]), compiled.predict(rows)[5])
+    return compiled
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [nn.ReLU(), nn.ReLU6(), nn.LeakyReLU(0.2), nn.PReLU(D), nn.ELU(0.5), nn.SELU(), nn.CELU(2),
+     nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Tanh(), nn.Sigmoid(), nn.Softplus(2),
+     nn.Hardswish(), nn.Hardsigmoid(), nn.Softmax(1), nn.LayerNorm(D), nn.Dropout(0.5),
+     nn.BatchNorm1d(D, affine=False), nn.Flatten(), nn.Linear(D, 5, bias=False),
+     nn.utils.parametrizations.weight_norm(nn.Linear(D, 4))],
+    ids=repr,
+)  # fmt: skip
+def test_layers(layer):
+    assert_same(nn.Sequential(nn.Linear(D, D), layer), np.vstack([ROWS, 8 * ROWS]))
+
+
+WIRINGS = {
+    "norm before and after": lambda n, x: n.b(n.norm(n.a(n.norm(x)))),
+    "layer also read without its norm": lambda n, x: n.norm(h := n.a(x)) - h,
+    "gate": lambda n, x: n.a(x) * torch.sigmoid(x) / (2 + x.abs()),
+    "constants": lambda n, x: 1 - 3 / (1 + n.a(x) ** 2) + n.gain[0] * x / 4,
+    "slices": lambda n, x: n.b(torch.cat([x[:, 8:], x[:, [0, 0, 5]], n.a(x)[:, 1:10:2]], 1)),
+    "one number": lambda n, x: n.b(x.view(x.size(0), -1))[:, 1],
+    "chunks": lambda n, x: torch.mul(*n.a(x).chunk(2, dim=-1)),
+    "members": lambda n, x: n.b(x[:, None] * n.gain).mean(1),
+    "signed log": lambda n, x: n.a(x.sign() * x.abs().log1p()).clamp(-1, 0.5),
+    "ones": lambda n, x: torch.cat([n.b(x), torch.ones_like(x[:, :1])], dim=1),
+    "in place": in_place,
+}
+
+
+@pytest.mark.parametrize("name", WIRINGS)
+def test_wirings(name):
+    assert_same(Net(WIRINGS[name]))
+
+
+def test_hooks_count_and_the_module_is_left_in_training_mode():
+    module = nn.Sequential(nn.Linear(D, 2), nn.Dropout())
+    module[0].register_forward_hook(lambda _, inputs, output: output + 5)
+    compile_model(module)
+    assert module.training
+    assert_same(module)
+
+
+def test_a_sample_allows_int16():
+    compiled = assert_same(Net(lambda n, x: torch.sigmoid(n.b(n.a(x).relu()))), sample=ROWS)
+    assert any(node.settings.get("int16") for node in compiled.program.nodes)
+
+
+@pytest.mark.parametrize(
+    ("wiring", "message"),
+    [
+        (lambda n, x: n.a(x).cumsum(1), "'cumsum'"),
+        (lambda n, x: n.a(x) if x.sum() > 0 else x, "branches on the values"),
+        (lambda n, x: F.dropout(n.a(x)), "random numbers"),
+        (lambda n, x: n.a(x) - x.mean(0), "over the batch"),
+        (lambda n, x: n.a(x) - x[:1], "batch differently"),
+        (lambda n, x: (n.a(x), x), "one tensor"),
+        (lambda n, x: torch.div(n.a(x), 2, rounding_mode="floor"), "this form"),
+    ],
+)
+def test_what_the_engine_lacks_is_refused_by_name(wiring, message):
+    with pytest.raises(UnsupportedModelError, match=message):
+        compile_model(Net(wiring))
