@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,9 @@ from nextrow.engine.errors import NextrowError
 # Beside each output, this folder keeps the digest that shows the output to be ours.
 RECEIPTS = ".nextrow"
 
+# Large files are fingerprinted in pieces, several at once. Stored digests depend on this size.
+_PIECE_BYTES, _READ_BYTES = 64 << 20, 1 << 19
+
 PathLike = str | os.PathLike[str]
 
 
@@ -25,13 +29,22 @@ def cache_folder() -> Path:
 
 def digest(*paths: Path) -> str:
     """A fingerprint of the contents of files, or of all files in folders."""
+    files = [
+        file for path in paths for file in (sorted(path.rglob("*")) or [path]) if file.is_file()
+    ]
+    pieces = [(f, start) for f in files for start in range(0, f.stat().st_size + 1, _PIECE_BYTES)]
+    if len(pieces) == len(files):
+        return digest_of_text(*map(_digest_of_piece, pieces))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
+        return digest_of_text(*threads.map(_digest_of_piece, pieces))
+
+
+def _digest_of_piece(piece: tuple[Path, int]) -> str:
     hasher = xxhash.xxh3_128()
-    for path in paths:
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if file.is_file():
-                with file.open("rb", buffering=0) as stream:
-                    while block := stream.read(1 << 20):
-                        hasher.update(block)
+    with piece[0].open("rb") as stream:
+        stream.seek(piece[1])
+        for _ in range(_PIECE_BYTES // _READ_BYTES):
+            hasher.update(stream.read(_READ_BYTES))
     return hasher.hexdigest()
 
 

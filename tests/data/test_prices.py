@@ -77,4 +77,7 @@ def test_the_real_file_has_no_feature_that_knows_the_next_day(reference):
     store = load_data(reference / "prices" / "sp500_5yr_ohlcv.csv.gz")
     frame = store.to_frame()
     assert (len(store.days), len(store.symbols)) == (1257, 503)
-    assert frame[list(store.schema.features)].corrwith(frame["resp"], method="spearman").abs().max() < 0.03
+    assert (
+        frame[list(store.schema.features)].corrwith(frame["resp"], method="spearman").abs().max()
+        < 0.03
+    )

@@ -20,6 +20,8 @@ app = typer.Typer(
 )
 app.add_typer(data_commands.app, name="data")
 
+Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Run Python source that the bundle holds.")]
 AsJson = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 
 
@@ -31,14 +33,15 @@ def run(
     ] = None,
     preset: Annotated[str | None, Option(help="A built-in config.", show_default="quick")] = None,
     config: Annotated[Path | None, Option(help="A TOML config, instead of a preset.")] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting.")
-    ] = None,
+    overrides: Sets = None,
     out: Annotated[
         Path | None, Option(help="The run's folder.", show_default="under models/")
     ] = None,
+    refit_all: Annotated[
+        bool, Option("--refit-all", help="Keep no hold-out, and refit on all days.")
+    ] = False,
     workers: Annotated[int | None, Option(help="Jobs at once.", show_default="one a core")] = None,
-    **options: str,
+    **options: Any,
 ) -> None:
     """Train, validate and bundle an ensemble, and replay its hold-out row by row."""
     if preset and config:
@@ -46,7 +49,21 @@ def run(
     from nextrow.experiment import pipeline
 
     settings: dict[str, Any] = {"config": config, "overrides": overrides or (), "workers": workers}
-    print(pipeline.run(data, preset or "quick", out, **settings, **options))
+    print(pipeline.run(data, preset or "quick", out, refit_all=refit_all, **settings, **options))
+
+
+@app.command()
+def preset(
+    name: Annotated[str | None, Argument(show_default="list them")] = None, overrides: Sets = None
+) -> None:
+    """Print a preset as TOML, to edit and give to --config."""
+    from nextrow.experiment.config import PRESETS, load_config
+
+    if name:
+        print(load_config(name, overrides=overrides or ()).to_toml(), end="")
+        return
+    for known, path in PRESETS.items():
+        print(f"{known:<23}{path.read_text().splitlines()[0].removeprefix('# ')}")
 
 
 @app.command()
@@ -61,8 +78,9 @@ def replay(
     days: Annotated[str | None, Option(help="Such as 490-499.", show_default="all")] = None,
     warm_days: Annotated[int, Option(help="Unscored days that a script sees before --days.")] = 1,
     out: Annotated[Path, Option(help="Where to write the actions.")] = Path("submission.csv"),
+    trust_code: TrustCode = False,
     as_json: AsJson = False,
-    **options: str,
+    **options: Any,
 ) -> None:
     """Play data row by row through a local copy of Kaggle's API."""
     if len(paths) != (1 if script else 2):
@@ -74,7 +92,9 @@ def replay(
             script, paths[0], days, out=out, warm_days=warm_days, **options
         )
     else:
-        outcome = replays.replay(paths[0], paths[1], days, out=out, **options)
+        outcome = replays.replay(
+            paths[0], paths[1], days, out=out, trust_code=trust_code, **options
+        )
     print(json.dumps(outcome.metrics, indent=1) if as_json else f"{outcome}\nWrote {out}")
 
 
@@ -84,7 +104,7 @@ def score(
     submission: Annotated[Path, Argument(help="A table of ts_id and action.")],
     data: Annotated[Path, Argument(help="The data, with its returns.")],
     as_json: AsJson = False,
-    **options: str,
+    **options: Any,
 ) -> None:
     """Give a submission's utility, and test it against luck."""
     from nextrow.kaggle.submission import score as score_submission

@@ -1,6 +1,6 @@
 """Tables that arrive typed: parquet, feather and data frames."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ class ArrowTable(Table):
         self._stored_names = dict(zip(self.columns, header, strict=True))
         self._n_rows, self._read = n_rows, read
 
-    def _raw_batches(self, wanted: Wanted) -> Iterator[Batch]:
+    def _raw_batches(self, wanted: Wanted, matrix: Sequence[str]) -> Iterator[Batch]:
         stored, size = [self._stored_names[c] for c in wanted], _BATCH_CELLS // len(wanted)
         n_done = 0
         try:

@@ -50,7 +50,7 @@ def day_sizes(n_rows: int, n_days: int, seed: int) -> np.ndarray:
 def draw_day(day: int, n_rows: int, seed: int, signal: float) -> Day:
     rng = np.random.default_rng([seed, 1, day])
     time = np.sort(rng.random(n_rows))
-    side = rng.choice(np.float32([-1, 1]), n_rows)
+    side = rng.choice(np.array([-1, 1], np.float32), n_rows)
     scores = _normal_scores(rng, time, side)
 
     features = marginals.from_normal(scores)
@@ -104,8 +104,8 @@ def _normal_scores(rng: np.random.Generator, time: np.ndarray, side: np.ndarray)
 def _loadings() -> np.ndarray:
     """(factor, feature). Families share a large factor, and subgroups a small one."""
     rng = np.random.default_rng(2020)
-    families = [range(7, 17), range(17, 37), range(46, 60), range(72, 84), range(84, 120)]
-    families += [range(120, 130), [*range(1, 7), *range(37, 46), 69, 70, 71]]
+    ends = [(7, 17), (17, 37), (46, 60), (72, 84), (84, 120), (120, 130)]
+    families = [[*range(*pair)] for pair in ends] + [[*range(1, 7), *range(37, 46), 69, 70, 71]]
     loadings = 0.04 * rng.standard_normal((_N_FACTORS, N_FEATURES))
     n_small = _N_FACTORS - len(families) - 1
     for factor, columns in enumerate(families):

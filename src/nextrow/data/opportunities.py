@@ -60,13 +60,10 @@ def write_store(table: Table, schema: Schema, options: DataOptions, folder: Path
     weight = None if schema.weight == EQUAL_WEIGHTS else table.find(schema.weight)
     ids = table.find(ID_COLUMN)
     wanted: dict[str, type[pl.DataType] | None] = {day: None, **({ids: None} if ids else {})}
-    wanted |= dict.fromkeys(features, pl.Float32)
     wanted |= dict.fromkeys([*returns, weight] if weight else returns, pl.Float64)
 
     writer, day_parts, id_parts, line_parts = StoreWriter(folder, schema), [], [], []
-    for frame, lines, _ in table.batches(wanted):
-        values = frame[features].to_numpy(order="c", writable=True)
-        values[np.isinf(values)] = np.nan
+    for frame, lines, _, values in table.batches(wanted, features):
         writer.append(
             features=values,
             weight=_weights(table, frame[weight], lines) if weight else np.ones(len(frame)),

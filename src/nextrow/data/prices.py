@@ -63,7 +63,7 @@ def _read_long(table: Table, options: DataOptions, day: str, symbol: str) -> Pan
     columns = {field: column for field, column in found.items() if column}
     if not {"close", "adjusted"} & columns.keys():
         table.require(["close"], f"; name the price column with --price{_NOT_PRICES}")
-    frame, lines, _ = table.read(
+    frame, lines, *_ = table.read(
         {day: None, symbol: None, **dict.fromkeys(columns.values(), pl.Float64)}
     )
     names = frame[symbol].cast(pl.String).str.strip_chars().fill_null("")
@@ -98,7 +98,7 @@ def _read_wide(table: Table, options: DataOptions, day: str) -> Panel:
     if not {"close", "adjusted"} & {field for field, _ in columns.values()}:
         raise table.error(f"found no closing prices in {some_of(table.columns)}{_NOT_PRICES}")
 
-    frame, lines, _ = table.read({day: None, **dict.fromkeys(columns, pl.Float64)})
+    frame, lines, *_ = table.read({day: None, **dict.fromkeys(columns, pl.Float64)})
     dates = parse_days(table, frame[day], lines, options.date_order).day
     refuse_repeats(
         table, dates, lines, day, f"day, and a wide table has one row a day{_NOT_PRICES}"

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xxhash
 
 from nextrow.data.schema import Schema
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
-from nextrow.files import digest
+from nextrow.files import digest, digest_of_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,12 +98,10 @@ class StoreWriter:
     def __init__(self, folder: Path, schema: Schema) -> None:
         self._folder, self._schema = folder, schema
         self._types = _PRICE_TYPES if schema.kind == "prices" else _TYPES
-        self._hashers = {name: xxhash.xxh3_128() for name in self._types}
 
-    def append(self, **arrays: np.ndarray) -> None:
+    def append(self, **arrays: Any) -> None:
         for name, values in arrays.items():
             packed = np.ascontiguousarray(values, self._types[name]).reshape(-1).data
-            self._hashers[name].update(packed)
             with _file(self._folder, name).open("ab") as stream:
                 stream.write(packed)
 
@@ -112,7 +109,6 @@ class StoreWriter:
         """Rewrite all arrays with their rows in this order, a chunk at a time."""
         for name, kind in self._types.items():
             unsorted = _file(self._folder, name).rename(self._folder / "unsorted")
-            self._hashers[name].reset()
             rows = _mapped(unsorted, kind, _shape(name, len(order), self._schema))
             step = _CHUNK_BYTES // max(rows[0].nbytes, 1)
             for start in range(0, len(order), step):
@@ -125,7 +121,7 @@ class StoreWriter:
             "format_version": FORMAT_VERSION,
             "n_rows": n_rows,
             "schema": self._schema.model_dump(),
-            "digests": {name: hasher.hexdigest() for name, hasher in self._hashers.items()},
+            "digests": {name: digest(_file(self._folder, name)) for name in self._types},
             "notes": notes,
             "symbols": symbols or [],
         }
@@ -145,7 +141,7 @@ def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore
             if verify and digest(file) != digests[array]:
                 raise ValueError(f"{file.name} has changed since it was written")
             arrays[array] = _mapped(file, kind, _shape(array, manifest["n_rows"], schema))
-        fingerprint = xxhash.xxh3_128_hexdigest(f"{schema!r}{digests}".encode())
+        fingerprint = digest_of_text(repr(schema), repr(digests))
         notes, symbols = manifest["notes"], manifest["symbols"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise NextrowError(f"{folder}: the day store cannot be read: {error}") from None

@@ -27,6 +27,7 @@ class Batch(NamedTuple):
     frame: pl.DataFrame
     lines: np.ndarray  # where each row stands in the file, counted from 1
     share_done: float
+    matrix: np.ndarray | None = None  # float32, in C order, with infinities missing
 
 
 def number_pattern(decimal: Decimal) -> str:
@@ -52,8 +53,11 @@ class Table(ABC):
             raise self.error(f"the header has {some_of(repeated)} more than once")
 
     @abstractmethod
-    def _raw_batches(self, wanted: Wanted) -> Iterator[Batch]:
-        """Batches with the wanted columns, each of the wanted type if that comes cheaply."""
+    def _raw_batches(self, wanted: Wanted, matrix: Sequence[str]) -> Iterator[Batch]:
+        """Batches with the wanted columns, each of the wanted type if that comes cheaply.
+
+        A reader may give the `matrix` columns as the batch's matrix, and not in its frame.
+        """
 
     def error(self, cause: str, line: int | None = None, column: str = "") -> NextrowError:
         place = f", {self.unit} {line}" if line else ""
@@ -77,26 +81,31 @@ class Table(ABC):
             raise self.error(f"no column {some_of(missing)} ({has}){remedy}")
         return [self._by_key[column_key(name)] for name in names]
 
-    def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        """The wanted columns, with numbers parsed."""
-        n_rows = 0
+    def batches(self, wanted: Wanted, matrix: Sequence[str] = ()) -> Iterator[Batch]:
+        """The wanted columns, with numbers parsed, and the `matrix` columns as one array."""
+        n_rows, wanted = 0, {**wanted, **dict.fromkeys(matrix, pl.Float32)}
         with progress(f"Reading {self.name}") as report:
-            for batch in self._raw_batches(wanted):
-                types = batch.frame.schema
+            for batch in self._raw_batches(wanted, matrix):
                 converted = [
                     self._numbers(batch.frame[column], batch.lines).cast(kind)
-                    for column, kind in wanted.items()
-                    if kind is not None and types[column] != kind
+                    for column, found in batch.frame.schema.items()
+                    if (kind := wanted[column]) is not None and found != kind
                 ]
+                if converted:
+                    batch = batch._replace(frame=batch.frame.with_columns(converted))
+                if matrix and batch.matrix is None:
+                    values = batch.frame[list(matrix)].to_numpy(order="c", writable=True)
+                    values[np.isinf(values)] = np.nan
+                    batch = batch._replace(matrix=values)
                 n_rows += len(batch.lines)
-                yield batch._replace(frame=batch.frame.with_columns(converted))
+                yield batch
                 report(batch.share_done)
         if n_rows == 0:
             raise self.error("it has a header but no rows")
 
     def read(self, wanted: Wanted) -> Batch:
         """All rows at once."""
-        frames, lines, _ = zip(*self.batches(wanted), strict=True)
+        frames, lines, *_ = zip(*self.batches(wanted), strict=True)
         return Batch(pl.concat(frames, how="vertical_relaxed"), np.concatenate(lines), 1.0)
 
     def whole_numbers(self, values: pl.Series, lines: np.ndarray) -> np.ndarray:

@@ -7,7 +7,9 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -21,7 +23,9 @@ from nextrow.data.text_layout import find_layout
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
 
-_BLOCK_BYTES = 32 << 20
+_BLOCK_BYTES = 24 << 20
+# A smaller block is not worth loading the compiled parser for.
+_PLAIN_BYTES = 1 << 20
 _SAMPLE_BYTES = 2 << 20
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -48,18 +52,50 @@ class TextTable(Table):
         self.decimal = layout.decimal
         super().__init__(self.name, layout.header)
 
-    def _raw_batches(self, wanted: Wanted) -> Iterator[Batch]:
-        line = 1
+    def _raw_batches(self, wanted: Wanted, matrix: Sequence[str]) -> Iterator[Batch]:
+        def with_plain_numbers(item: tuple[bytes, float]) -> tuple[bytes, float, Any]:
+            return *item, self._parse_plain(item[0], wanted, matrix)
+
+        line = 1 + self._n_header_lines
+        for block, share_done, plain in _in_threads(with_plain_numbers, self._body_blocks()):
+            frame, values = plain or (self._parse(block, wanted, line), None)
+            lines = np.arange(line, line + len(frame))
+            line += len(frame)
+            if not plain:
+                frame, lines = _without_empty_rows(frame, lines, wanted)
+            yield Batch(frame, lines, share_done, values)
+
+    def _body_blocks(self) -> Iterator[tuple[bytes, float]]:
+        n_skipped = self._n_header_lines
         for block, share_done in self._blocks(_BLOCK_BYTES):
-            if line == 1:
-                parts = block.split(self._newline.encode(), self._n_header_lines)
-                block = b"".join(parts[self._n_header_lines :])
-                line += self._n_header_lines
+            if n_skipped:
+                block = b"".join(block.split(self._newline.encode(), n_skipped)[n_skipped:])
+                n_skipped = 0
             if block:
-                frame = self._parse(block, wanted, line)
-                lines = np.arange(line, line + len(frame))
-                line += len(frame)
-                yield Batch(*_without_empty_rows(frame, lines, wanted), share_done)
+                yield block, share_done
+
+    def _parse_plain(
+        self, block: bytes, wanted: Wanted, matrix: Sequence[str]
+    ) -> tuple[pl.DataFrame, np.ndarray] | None:
+        """The quick way, for a block whose matrix cells are all plain numbers or empty."""
+        if not matrix or len(block) < _PLAIN_BYTES or self.decimal != ".":
+            return None
+        from nextrow.data.plain_numbers import split_block
+
+        in_matrix = set(matrix)
+        others = {
+            c: wanted[c] or pl.String for c in self.columns if c in wanted and c not in in_matrix
+        }
+        parts = split_block(block, self._separator, self.columns, matrix, others)
+        if parts is None:
+            return None
+        try:
+            frame = pl.read_csv(
+                parts[0], has_header=False, schema=others, separator=self._separator
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        return None if any(column.has_nulls() for column in frame) else (frame, parts[1])
 
     def _parse(self, block: bytes, wanted: Wanted, first_line: int) -> pl.DataFrame:
         def read(types: Wanted) -> pl.DataFrame:
@@ -120,7 +156,7 @@ class TextTable(Table):
             try:
                 stream = stack.enter_context(self._unpacked(raw))
                 while block := stream.read(size):
-                    block += stream.readline(_BLOCK_BYTES)
+                    block += stream.readline(_SAMPLE_BYTES)
                     if b'"' in block:
                         block += _rest_of_quote(stream, block.count(b'"'))
                     yield block, raw.tell() / n_bytes
@@ -146,6 +182,18 @@ class TextTable(Table):
                 f"{self.name}: expected one CSV file, or train.csv; it holds {holds}"
             )
         return archive.open(str(chosen[0]))
+
+
+def _in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map`, in order, with only a few items in memory at a time."""
+    n_threads = min(pl.thread_pool_size(), 8)
+    with ThreadPoolExecutor(n_threads) as threads:
+        running: deque[Future[Any]] = deque()
+        for item in items:
+            running.append(threads.submit(function, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def _rest_of_quote(stream: IO[bytes], n_quotes: int) -> bytes:

@@ -6,6 +6,7 @@ import lzma
 import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ _TEXT_OPENERS: dict[str, Callable[[Path], Any]] = {
     ".csv": lambda path: path.open("wb"),
     ".gz": lambda path: gzip.GzipFile(path, "wb", compresslevel=1, mtime=0),
     ".bz2": lambda path: bz2.BZ2File(path, "wb"),
-    ".xz": lambda path: lzma.LZMAFile(path, "wb", preset=0),
+    ".xz": partial(lzma.LZMAFile, mode="wb", preset=0),
 }
 _SUFFIXES = (*_TEXT_OPENERS, ".zip", ".parquet", ".feather")
 

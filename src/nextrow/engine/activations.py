@@ -13,17 +13,17 @@ from .jit import kernel
 
 ACTIVATIONS = (
     "leaky_relu", "elu", "sigmoid", "silu", "tanh", "mish", "gelu", "softplus", "exp", "log",
-    "log1p", "abs", "sign", "power", "finite",
+    "log1p", "abs", "sign", "power", "finite", "truncate",
 )  # fmt: skip
 (
     _LEAKY_RELU, _ELU, _SIGMOID, _SILU, _TANH, _MISH, _GELU, _SOFTPLUS, _EXP, _LOG,
-    _LOG1P, _ABS, _SIGN, _POWER, _FINITE,
+    _LOG1P, _ABS, _SIGN, _POWER, _FINITE, _TRUNCATE,
 ) = range(len(ACTIVATIONS))  # fmt: skip
 
-_ZERO, _ONE, _TWO, _NAN = np.float32([0, 1, 2, np.nan])
-_LOG2_E, _EXP_LIMIT, _MISH_LIMIT = np.float32([1 / math.log(2), 87, 20])
+_ZERO, _ONE, _TWO, _NAN = map(np.float32, [0, 1, 2, np.nan])
+_LOG2_E, _EXP_LIMIT, _MISH_LIMIT = map(np.float32, [1 / math.log(2), 87, 20])
 # ln 2 in two parts; the first has so few bits that its multiples are exact.
-_LN2_HIGH, _LN2_LOW = np.float32([0.693359375, math.log(2) - 0.693359375])
+_LN2_HIGH, _LN2_LOW = map(np.float32, [0.693359375, math.log(2) - 0.693359375])
 _TAYLOR = tuple(np.float32(1 / math.factorial(k)) for k in range(7, -1, -1))
 
 
@@ -102,3 +102,6 @@ def activate(kind: int, alpha: Any, x: np.ndarray, out: np.ndarray) -> None:
     elif kind == _FINITE:
         for j in range(n):
             out[j] = x[j] if np.isfinite(x[j]) else _NAN
+    elif kind == _TRUNCATE:
+        for j in range(n):
+            out[j] = np.trunc(x[j])

@@ -49,18 +49,20 @@ def middle_mean(values: Any, keep: float = 0.6, axis: int = -1) -> Any:
 def blend_members(
     x: np.ndarray, out: np.ndarray, n_members: int, trim: int, ordered: np.ndarray
 ) -> None:
-    """Blend label by label; `x` holds one member's labels after another's."""
+    """Blend label by label; `x` holds one member's labels after another's.
+
+    A member that overflows to NaN counts as the lowest, so it can never cause a trade.
+    """
     n_labels = len(out)
     for label in range(n_labels):
         total = 0.0
         for member in range(n_members):
             value, place = x[member * n_labels + label], member
-            if np.isnan(value):
-                total = np.nan
+            value = -np.inf if np.isnan(value) else value
             while place > 0 and ordered[place - 1] > value:
                 ordered[place] = ordered[place - 1]
                 place -= 1
             ordered[place] = value
         for place in range(trim, n_members - trim):
             total += ordered[place]
-        out[label] = total / (n_members - 2 * trim)
+        out[label] = -np.inf if np.isnan(total) else total / (n_members - 2 * trim)

@@ -9,16 +9,21 @@ from .blend import blend_members
 from .dense import dense
 from .fill import fill_step
 from .forest import forest
+from .history import busy_step, forward_fill_step, lag_step
 from .jit import entry_kernel, kernel
+from .lookup import bucket, embed, interpolate
 from .normalise import layer_norm, softmax
+from .user_step import call_step
 
 (
-    LOAD, COPY, TAKE, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE, ADD, SUBTRACT, MULTIPLY, DIVIDE,
-    LAYER_NORM, SOFTMAX, FILL, FOREST, FOREST_ON_INPUT, BLEND, CONSTANT, STORE,
-) = range(20)  # fmt: skip
+    LOAD, STORE, COPY, CONSTANT, TAKE, SKIP, SELECT, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE,
+    LAYER_NORM, SOFTMAX, BUCKET, INTERPOLATE, EMBED, FOREST, FOREST_ON_INPUT, BLEND,
+    FILL, FORWARD_FILL, LAG, BUSY, USER_STEP, ADD, SUBTRACT, MULTIPLY, DIVIDE, COALESCE,
+) = range(30)  # fmt: skip
 
-# An instruction is a row of: code, target, d_out, source, d_in, and two operands. Target and
+# An instruction is a line of: code, target, d_out, source, d_in, and three operands. Target and
 # source are places in a row of the workspace. Operands are mostly places in the constant pools.
+LINE_LENGTH = 8
 
 
 @kernel
@@ -32,9 +37,13 @@ def _combine(code: int, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
     elif code == MULTIPLY:
         for j in range(len(out)):
             out[j] = x[j] * y[j]
-    else:
+    elif code == DIVIDE:
         for j in range(len(out)):
             out[j] = x[j] / y[j]
+    else:
+        for j in range(len(out)):
+            first, second = x[j], y[j]
+            out[j] = second if np.isnan(first) else first
 
 
 @kernel
@@ -58,15 +67,25 @@ def execute(
     rows: np.ndarray,
     days: np.ndarray,
     outputs: np.ndarray,
-) -> None:
-    """Run the instructions over `rows`, as many at a time as `work` holds."""
+) -> int:
+    """Run the instructions over `rows`, as many at a time as `work` holds.
+
+    Returns -1, or the place of the row on which a user's step raised.
+    """
     n_block = len(work) // stride
     for start in range(0, len(rows), n_block):
-        n_rows = min(n_block, len(rows) - start)
-        for step in range(len(instructions)):
+        n_rows, step = min(n_block, len(rows) - start), 0
+        while step < len(instructions):
             line = instructions[step]
             code, target, d_out, source, d_in = line[0], line[1], line[2], line[3], line[4]
-            a, b = line[5], line[6]
+            a, b, c = line[5], line[6], line[7]
+            step += 1
+            if code == SKIP:
+                taken = False
+                for i in range(n_rows):
+                    taken |= (work[i * stride + source] != 0) == a
+                step = step if taken else b
+                continue
             if code == DENSE_INT16:
                 x, out = work[source:], work[target:]
                 dense(shorts[a:], floats[b:], x, out, d_in, d_out, n_rows, stride)
@@ -116,5 +135,23 @@ def execute(
                     forest(integers[a:], doubles[b:], d_in, scratch, cursors, out)
                 elif code == BLEND:
                     blend_members(x, out, a, b, scratch)
+                elif code == SELECT:
+                    _copy(row[a if x[0] != 0 else b :], out, d_out)
+                elif code == BUCKET:
+                    bucket(x, out, floats[a:], b)
+                elif code == INTERPOLATE:
+                    interpolate(x, out, floats[a:], floats[b:], c)
+                elif code == EMBED:
+                    embed(x, out, floats[a:], b, c)
+                elif code == FORWARD_FILL:
+                    forward_fill_step(x, out, state[a:])
+                elif code == LAG:
+                    lag_step(x, out, state[a:])
+                elif code == BUSY:
+                    out[0] = busy_step(x[0], days[start + i], state[a:])
+                elif code == USER_STEP:
+                    if call_step(b, x, out, state[a:], days[start + i]):
+                        return start + i
                 else:
                     _combine(code, x, row[a:], out)
+    return -1

@@ -22,6 +22,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
+def inlined_kernel(function: Callable[..., Any]) -> Any:
+    """The same, for a function in an inner loop that LLVM thinks too long to inline."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
 def entry_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # numba's cache misses edits to a callee in another file, so the name carries all the source.

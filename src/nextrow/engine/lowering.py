@@ -1,22 +1,30 @@
-"""Turn a program into the instruction table and the constant pools that the kernel reads."""
+"""Lay a program's arrays out in the pools that the kernel reads, and find its operands."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 
 from . import interpreter as codes
 from .activations import ACTIVATIONS
 from .blend import n_trimmed
-from .dense import pack_dense, padded
+from .dense import pack_dense
 from .fill import new_fill_state
 from .forest import forest_scratch, pack_forest
+from .history import new_busy_state
 from .program import BINARY_OPS, INPUT, STATEFUL_OPS, Node, Program
+from .schedule import Route, schedule
+from .user_step import compile_step
 
 _CACHE_LINE = 64
-_BINARY_CODES = dict(zip(BINARY_OPS, (codes.ADD, codes.SUBTRACT, codes.MULTIPLY, codes.DIVIDE)))
+_PLAIN_CODES = {
+    **dict(zip(BINARY_OPS, range(codes.ADD, codes.ADD + len(BINARY_OPS)))),
+    "input": codes.LOAD,
+    "concat": codes.COPY,
+    "select": codes.SELECT,
+    "softmax": codes.SOFTMAX,
+}
 
 
 def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
@@ -25,6 +33,12 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % _CACHE_LINE
     return raw[skip : skip + n_bytes].view(dtype)
+
+
+def aligned_copy(values: np.ndarray) -> np.ndarray:
+    copy = aligned_zeros(len(values), values.dtype)
+    copy[:] = values
+    return copy
 
 
 class _Pool:
@@ -36,7 +50,7 @@ class _Pool:
         self._size = 0
 
     def put(self, values: Any) -> int:
-        start, line = self._size, _CACHE_LINE // self._dtype.itemsize
+        start, line, values = self._size, _CACHE_LINE // self._dtype.itemsize, np.ravel(values)
         self._parts.append((start, values))
         self._size += -(-len(values) // line) * line
         return start
@@ -52,55 +66,38 @@ class _Pool:
 class Tables:
     """A lowered program. Nothing here changes while it runs, so machines may share it.
 
-    The first `n_stateful` instructions are all that a row needs to keep the state current.
+    Attributes
+    ----------
+    routes : list of instruction tables
+        One for each `Route` asked for; by default, one to the program's output.
+    observe : instruction table
+        All that a row needs to keep the state current.
     """
 
-    def __init__(self, program: Program) -> None:
-        self.d_in, self.d_out = program.d_in, program.d_out
-        self.stride = self.n_scratch = self.n_cursors = self.n_stateful = 0
+    def __init__(self, program: Program, routes: Sequence[Route] = ()) -> None:
+        routes = routes or [Route(program.output)]
+        self.d_in, self.d_out = program.d_in, program.nodes[routes[0].output].width
+        self.n_scratch = self.n_cursors = 0
         self._floats, self._shorts = _Pool(np.float32), _Pool(np.int16)
         self._integers, self._doubles = _Pool(np.uint32), _Pool(np.float64)
         self._state = _Pool(np.float64)
-        self.instructions = np.array(self._schedule(program), np.int64)
+
+        stateful = [n for n, node in enumerate(program.nodes) if node.op in STATEFUL_OPS]
+        needed = program.ancestors([INPUT, *stateful, *(route.output for route in routes)])
+        operands = {n: self._operands(program.nodes[n], program) for n in sorted(needed)}
+        lowered = [schedule(program, operands, stateful, route) for route in (None, *routes)]
+        self.observe, *self.routes = (instructions for instructions, _ in lowered)
+        self.stride = max(stride for _, stride in lowered)
         pools = (self._floats, self._shorts, self._integers, self._doubles)
         self.constants = tuple(pool.finish() for pool in pools)
         self.first_state = self._state.finish()
 
-    def _schedule(self, program: Program) -> list[tuple[int, ...]]:
-        """Order the nodes, and reuse a node's place in the workspace after its last reader."""
-        nodes, needed = program.nodes, program.ancestors([program.output])
-        stateful = program.ancestors([n for n in needed if nodes[n].op in STATEFUL_OPS])
-        order = sorted(stateful) + sorted(needed - stateful)
-        last_reader = {source: number for number in order for source in nodes[number].inputs}
-        free: dict[int, list[int]] = defaultdict(list)
-        places: dict[int, int] = {}
-        instructions: list[tuple[int, ...]] = []
-        for number in order:
-            node, size = nodes[number], padded(nodes[number].width)
-            if not free[size]:
-                free[size].append(self.stride)
-                self.stride += size
-            target = places[number] = free[size].pop()
-            sources = [(places[source], nodes[source].width) for source in node.inputs]
-            if number == INPUT:
-                instructions.append((codes.LOAD, target, node.width, 0, 0, 0, 0))
-            elif node.op == "concat":
-                for place, width in sources:
-                    instructions.append((codes.COPY, target, width, place, width, 0, 0))
-                    target += width
-            else:
-                code, a, b = self._operands(node, sources)
-                instructions.append((code, target, node.width, *sources[0], a, b))
-            for source in set(node.inputs):
-                if last_reader[source] == number:
-                    free[padded(nodes[source].width)].append(places[source])
-            if number in stateful:
-                self.n_stateful = len(instructions)
-        return [*instructions, (codes.STORE, 0, 0, places[program.output], program.d_out, 0, 0)]
-
-    def _operands(self, node: Node, sources: list[tuple[int, int]]) -> tuple[int, int, int]:
-        op, values, d_in = node.op, node.parameters, sources[0][1]
-        floats = self._floats.put
+    def _operands(self, node: Node, program: Program) -> tuple[int, ...]:
+        """The node's instruction code, then what the kernel needs beside its inputs."""
+        op, values, floats, state = node.op, node.parameters, self._floats.put, self._state.put
+        if op in _PLAIN_CODES:
+            return (_PLAIN_CODES[op],)
+        d_in = program.nodes[node.inputs[0]].width
         if op == "dense":
             panels, terms = pack_dense(**values)
             if values["int16"]:
@@ -118,19 +115,29 @@ class Tables:
             self.n_scratch = max(self.n_scratch, n_members)
             return codes.BLEND, n_members, n_trimmed(n_members, values["keep"])
         if op == "activation":
-            return codes.ACTIVATE, ACTIVATIONS.index(values["kind"]), floats([values["alpha"]])
+            return codes.ACTIVATE, ACTIVATIONS.index(values["kind"]), floats(values["alpha"])
         if op == "affine":
             return codes.AFFINE, floats(values["scale"]), floats(values["shift"])
         if op == "clip":
             return codes.CLIP, floats(values["low"]), floats(values["high"])
         if op == "constant":
-            return codes.CONSTANT, floats(values["values"]), 0
+            return codes.CONSTANT, floats(values["values"])
         if op == "take":
-            return codes.TAKE, self._integers.put(values["columns"]), 0
+            return codes.TAKE, self._integers.put(values["columns"])
         if op == "layer_norm":
-            return codes.LAYER_NORM, self._doubles.put([values["epsilon"]]), 0
-        if op == "softmax":
-            return codes.SOFTMAX, 0, 0
+            return codes.LAYER_NORM, self._doubles.put(values["epsilon"])
+        if op == "bucket":
+            return codes.BUCKET, floats(values["edges"]), values["edges"].shape[1]
+        if op == "interpolate":
+            knots = values["knots"]
+            return codes.INTERPOLATE, floats(knots), floats(values["heights"]), knots.shape[1]
+        if op == "embed":
+            return (codes.EMBED, floats(values["table"]), *values["table"].shape)
         if op == "past_day_mean":
-            return codes.FILL, self._state.put(new_fill_state(d_in)), 0
-        return _BINARY_CODES[op], sources[1][0], 0
+            return codes.FILL, state(new_fill_state(d_in, **values))
+        if op == "busy_day":
+            return codes.BUSY, state(new_busy_state(**values))
+        if op == "user_step":
+            address = compile_step(d_in=d_in, **values).address
+            return codes.USER_STEP, state(np.zeros(values["n_state"])), address
+        return {"forward_fill": codes.FORWARD_FILL, "lag": codes.LAG}[op], state([np.nan] * d_in)

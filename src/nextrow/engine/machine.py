@@ -9,7 +9,7 @@ import numpy as np
 from .dense import TILE_ROWS
 from .errors import NextrowError
 from .interpreter import execute
-from .lowering import Tables, aligned_zeros
+from .lowering import Tables, aligned_copy, aligned_zeros
 
 # Enough rows to share each read of the weights, and few enough to stay in the L2 cache.
 _BLOCK_ROWS = 8 * TILE_ROWS
@@ -21,11 +21,11 @@ class Machine:
 
     def __init__(self, tables: Tables) -> None:
         self.d_in, self.d_out = tables.d_in, tables.d_out
-        self._all = tables.instructions
-        self._stateful = tables.instructions[: tables.n_stateful]
+        self.state = aligned_copy(tables.first_state)
+        self._tables = tables
         self._memory = (
             *tables.constants,
-            tables.first_state.copy(),
+            self.state,
             np.zeros(tables.n_scratch),
             np.zeros(tables.n_cursors, np.uint32),
             aligned_zeros(_BLOCK_ROWS * tables.stride, np.float32),
@@ -34,36 +34,33 @@ class Machine:
         rows, self._day = np.zeros((1, self.d_in)), np.zeros(1)
         outputs = np.zeros((1, self.d_out), np.float32)
         self._row, self._output = rows[0], outputs[0]
-        self._answer_call = (self._all, *self._memory, rows, self._day, outputs)
-        self._observe_call = (self._stateful, *self._memory, rows, self._day, outputs)
+        one_row = (*self._memory, rows, self._day, outputs)
+        self._calls = [(table, *one_row) for table in (*tables.routes, tables.observe)]
         # Compile now, on no rows, so that the first answer is as quick as the rest.
-        execute(self._all, *self._memory, rows[:0], self._day, outputs)
+        execute(tables.observe, *self._memory, rows[:0], self._day, outputs)
 
-    def answer_one(self, row: Any, day: float = 0) -> np.ndarray:
+    def answer_one(self, row: Any, day: float = 0, route: int = 0) -> np.ndarray:
         """Run one row. The result is a buffer that the next call overwrites."""
-        self._set_row(row, day)
-        execute(*self._answer_call)
-        return self._output
-
-    def observe_one(self, row: Any, day: float) -> None:
-        """Update the state with a row that needs no answer."""
-        self._set_row(row, day)
-        execute(*self._observe_call)
-
-    def answer(self, rows: Any, days: Any = None) -> np.ndarray:
-        """Run (n, d_in) rows, with the same results as one at a time."""
-        return self._run(self._all, rows, days, self.d_out)
-
-    def observe(self, rows: Any, days: Any) -> None:
-        """Update the state with rows that need no answer."""
-        self._run(self._stateful, rows, days, 0)
-
-    def _set_row(self, row: Any, day: float) -> None:
         row = np.asarray(row)
         if row.size != self.d_in or row.shape[-1:] not in ((self.d_in,), ()):
             raise NextrowError(f"expected a row of {self.d_in} values, got shape {row.shape}")
         self._row[:] = row
         self._day[0] = day
+        if execute(*self._calls[route]) >= 0:
+            raise _step_failure(day)
+        return self._output
+
+    def observe_one(self, row: Any, day: float) -> None:
+        """Update the state with a row that needs no answer."""
+        self.answer_one(row, day, -1)
+
+    def answer(self, rows: Any, days: Any = None) -> np.ndarray:
+        """Run (n, d_in) rows, with the same results as one at a time."""
+        return self._run(self._tables.routes[0], rows, days, self.d_out)
+
+    def observe(self, rows: Any, days: Any) -> None:
+        """Update the state with rows that need no answer."""
+        self._run(self._tables.observe, rows, days, 0)
 
     def _run(self, instructions: np.ndarray, rows: Any, days: Any, d_out: int) -> np.ndarray:
         rows = np.asarray(rows)
@@ -77,5 +74,14 @@ class Machine:
             part = slice(start, start + _CHUNK_ROWS)
             # A copy is always writable and in C order, so the one compiled signature fits.
             chunk = np.array(rows[part], np.float64, order="C")
-            execute(instructions, *self._memory, chunk, days[part], outputs[part])
+            failed = execute(instructions, *self._memory, chunk, days[part], outputs[part])
+            if failed >= 0:
+                raise _step_failure(days[part][failed])
         return outputs
+
+
+def _step_failure(day: float) -> NextrowError:
+    return NextrowError(
+        f"your own step raised an error on a row of day {day:.0f}; does it index past the end of "
+        "row, state or out?"
+    )

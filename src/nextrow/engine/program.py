@@ -15,8 +15,8 @@ from .blend import n_trimmed
 from .errors import NextrowError
 from .forest import FOREST_ARRAYS, is_sound_forest
 
-BINARY_OPS = ("add", "subtract", "multiply", "divide")
-STATEFUL_OPS = ("past_day_mean",)
+BINARY_OPS = ("add", "subtract", "multiply", "divide", "coalesce")
+STATEFUL_OPS = ("past_day_mean", "forward_fill", "lag", "busy_day", "user_step")
 INPUT = 0
 
 _ARRAYS: dict[str, dict[str, Any]] = {
@@ -25,12 +25,18 @@ _ARRAYS: dict[str, dict[str, Any]] = {
     "clip": {"low": np.float32, "high": np.float32},
     "take": {"columns": np.int32},
     "constant": {"values": np.float32},
+    "bucket": {"edges": np.float32},
+    "interpolate": {"knots": np.float32, "heights": np.float32},
+    "embed": {"table": np.float32},
     "forest": FOREST_ARRAYS,
 }
 _SETTINGS: dict[str, dict[str, Any]] = {
     "dense": {"int16": bool},
     "activation": {"kind": str, "alpha": float},
     "layer_norm": {"epsilon": float},
+    "past_day_mean": {"n_days": int, "decay": float},
+    "busy_day": {"most_rows": int, "first_row": int, "last_row": int, "least_slope": float},
+    "user_step": {"source": str, "name": str, "d_out": int, "n_state": int},
     "middle_mean": {"n_members": int, "keep": float},
 }
 
@@ -55,7 +61,7 @@ class Program:
     Examples
     --------
     >>> program = Program(d_in=2)
-    >>> hidden = program.add("dense", INPUT, weight=[[1.0, -1.0]], bias=[0.5], int16=False)
+    >>> hidden = program.dense(INPUT, weight=[[1.0, -1.0]], bias=0.5)
     >>> program.activation(hidden, "sigmoid"), program.d_out
     (2, 1)
     """
@@ -104,6 +110,22 @@ class Program:
         ones = np.ones(self.nodes[source].width)
         return self.add("affine", source, scale=scale * ones, shift=shift * ones)
 
+    def constant(self, values: Any) -> int:
+        return self.add("constant", INPUT, values=values)
+
+    def take(self, columns: Any, source: int = INPUT) -> int:
+        return self.add("take", source, columns=columns)
+
+    def is_positive(self, column: int) -> int:
+        """Append 1 if an input is above zero, else 0, also if it is missing."""
+        size = self.activation(self.take([column]), "sign")
+        return self.add("clip", size, low=[0], high=[1])
+
+    def dense(self, source: int, weight: Any, bias: Any = 0.0) -> int:
+        """Append `weight @ source + bias`."""
+        bias = bias * np.ones(len(weight))
+        return self.add("dense", source, weight=weight, bias=bias, int16=False)
+
     def attach(self, other: Program, source: int) -> int:
         """Append another program, fed by node `source`, and return its output's number."""
         if self.nodes[source].width != other.d_in:
@@ -140,6 +162,8 @@ def _output_width(
         return sum(widths)
     if op in BINARY_OPS:
         return width if widths == [width, width] else 0
+    if op == "select":
+        return widths[-1] if widths == [1, widths[-1], widths[-1]] else 0
     if len(widths) > 1:
         return 0
     if op == "dense":
@@ -151,6 +175,18 @@ def _output_width(
         columns = arrays["columns"]
         inside = columns.ndim == 1 and ((columns >= 0) & (columns < width)).all()
         return columns.size if inside else 0
+    if op in ("bucket", "interpolate"):
+        shape, *others = {array.shape for array in arrays.values()}
+        return width if not others and len(shape) == 2 and shape[0] == width and shape[1] else 0
+    if op == "embed":
+        table = arrays["table"]
+        return width * table.shape[1] if table.ndim == 2 and len(table) else 0
+    if op == "past_day_mean":
+        return width if settings["n_days"] >= 1 else 0
+    if op == "busy_day":
+        return int(width == 1)
+    if op == "user_step":
+        return settings["d_out"] if settings["n_state"] >= 0 else 0
     if op == "forest":
         return arrays["base"].size if is_sound_forest(arrays, width) else 0
     if op == "middle_mean":
@@ -159,6 +195,6 @@ def _output_width(
         return width // n_members if fits else 0
     if op == "activation":
         return width if settings["kind"] in ACTIVATIONS else 0
-    if op in ("affine", "clip", "layer_norm", "softmax", *STATEFUL_OPS):
+    if op in ("affine", "clip", "layer_norm", "softmax", "forward_fill", "lag"):
         return width if all(array.shape == (width,) for array in arrays.values()) else 0
     return 0

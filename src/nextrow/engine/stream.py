@@ -9,7 +9,11 @@ import numpy as np
 
 from .columns import ColumnPicker
 from .errors import NextrowError
+from .lowering import Tables
 from .machine import Machine
+
+# A bundle's routes: the score and its bound, each forwards and then backwards.
+_SCORE, _BOUND = 0, 2
 
 
 class Stream:
@@ -17,36 +21,31 @@ class Stream:
 
     Give each row once, in time order, through any of the methods. Features are an array in the
     order of `Bundle.features`, or a frame, series or dict that has those names.
-
-    Attributes
-    ----------
-    last_score : float
-        The score behind the latest `step`. NaN if the row's weight was zero.
     """
 
-    def __init__(self, machine: Machine, features: Sequence[str], threshold: float) -> None:
-        self._machine, self._pick, self._threshold = machine, ColumnPicker(features), threshold
-        self._day = -math.inf
-        self.last_score = math.nan
+    def __init__(
+        self, tables: Tables, features: Sequence[str], threshold: float, after: Stream | None
+    ) -> None:
+        self._machine, self._pick = Machine(tables), ColumnPicker(features)
+        self._threshold, self._backwards = threshold, False
+        self._day: float = after._day if after else -math.inf
+        if after:
+            self._machine.state[:] = after._machine.state
 
     def step(self, features: Any, date: float, weight: float) -> int:
-        """Return 1 to trade the row, or 0 to pass."""
+        """Return 1 to trade the row, or 0 to pass. It runs only the members that it must."""
         if weight > 0:
-            self.last_score = self.score(features, date)
-            return int(self.last_score >= self._threshold)
+            return int(self._answer(features, date, _BOUND) >= self._threshold)
         if weight != 0:
             raise NextrowError(f"the weight is {weight}; it must be zero or more")
         self._check_order(date, self._day)
         self._machine.observe_one(self._pick(features), date)
-        self._day, self.last_score = date, math.nan
+        self._day = date
         return 0
 
     def score(self, features: Any, date: float) -> float:
         """Return the blended score of the row."""
-        self._check_order(date, self._day)
-        score = self._machine.answer_one(self._pick(features), date).item()
-        self._day = date
-        return score
+        return self._answer(features, date, _SCORE)
 
     def scores(self, features: Any, date: Any) -> np.ndarray:
         """The batch form of `score`, with identical results."""
@@ -60,6 +59,14 @@ class Stream:
         last = self._last_of(date)
         self._machine.observe(self._pick(features), date)
         self._day = last
+
+    def _answer(self, features: Any, date: float, route: int) -> float:
+        self._check_order(date, self._day)
+        # Each row starts with the members that the last one ended on, which are still in cache.
+        self._backwards = not self._backwards
+        answer = self._machine.answer_one(self._pick(features), date, route + self._backwards)
+        self._day = date
+        return answer.item()
 
     def _last_of(self, date: Any) -> float:
         days = np.append(self._day, date)

@@ -1,14 +1,19 @@
 """The settings of a run, from a preset or a TOML file."""
 
+import fnmatch
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, Union
 
-from pydantic import Field, field_validator
+import numpy as np
+import tomli_w
+from pydantic import Field, model_validator
 
 from nextrow.data.schema import DataOptions
+from nextrow.data.store import DayStore
 from nextrow.engine.errors import NextrowError
+from nextrow.features.busy import Busy
 from nextrow.features.targets import Task
 from nextrow.files import PathLike
 from nextrow.learners.registry import AnyLearner
@@ -17,6 +22,17 @@ from nextrow.settings import Settings
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
 Overrides = Mapping[str, Any] | Iterable[str]
+Condition = Literal["competition_columns", "competition_days", "competition_size"]
+ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
+
+REFIT_ON_ALL_DAYS = {"validation.holdout_days": 0, "serve": "refit"}
+
+
+class FoldDays(Settings):
+    """A fold's first and last training day, and its first and last validation day."""
+
+    train: tuple[int, int]
+    valid: tuple[int, int]
 
 
 class Validation(Settings):
@@ -32,6 +48,8 @@ class Validation(Settings):
         Days between any two parts. It is lengthened to the label horizon if that is longer.
     stop_share : float
         The tail of a fold's training days that early stopping watches.
+    folds : list, optional
+        Explicit days, instead of `n_folds` and `valid_days`.
     """
 
     n_folds: int = Field(default=3, ge=1)
@@ -39,6 +57,7 @@ class Validation(Settings):
     valid_days: int | None = Field(default=None, ge=1)
     holdout_days: int | None = Field(default=None, ge=0)
     stop_share: float = Field(default=0.12, gt=0, lt=1)
+    folds: tuple[FoldDays, ...] | None = Field(default=None, min_length=1)
 
 
 class Config(Settings):
@@ -52,8 +71,14 @@ class Config(Settings):
         Each family is refitted once for each seed. The folds use the first `n_fold_seeds`.
     serve : {"refit", "folds"}
         Whether the bundle holds the refitted models or the folds' own.
-    threshold : float, optional
+    bundle : bool
+        Without a bundle, the hold-out is scored by the frameworks, and models need not export.
+    threshold : float or "out_of_fold", optional
         By default, 0.5 for classification and 0 for regression.
+    threshold_side : str, optional
+        Choose one threshold for rows where this feature is above zero, and one for the rest.
+    when : dict
+        Settings that apply only to data with the competition's columns, days or size.
     """
 
     data: DataOptions = DataOptions()
@@ -64,36 +89,95 @@ class Config(Settings):
     n_fold_seeds: int = Field(default=1, ge=1)
     serve: Literal["refit", "folds"] = "refit"
     keep: float = Field(default=0.6, gt=0, le=1)
-    threshold: float | None = None
+    bundle: bool = True
+    busy: Busy = Busy()
+    threshold: float | Literal["out_of_fold"] | None = None
+    threshold_side: str | None = None
+    when: dict[Condition, dict[str, Any]] = Field(default_factory=dict)
 
-    @field_validator("seeds")
-    @classmethod
-    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if len(set(seeds)) < len(seeds):
-            raise ValueError("each seed may be given once")
-        return seeds
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        regimes = {learner.regime for learner in self.models.values()}
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds: each may be given once")
+        if regimes == {"busy"}:
+            raise ValueError("models: all serve busy rows, and none serves regular ones")
+        if self.task == "regression" and any(
+            getattr(m, "fine_tuning", 0) for m in self.models.values()
+        ):
+            raise ValueError("fine_tuning acts on logits, so it needs the classification task")
+        return self
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+
+
+def conditions_of(store: DayStore) -> set[Condition]:
+    """What the data shares with the competition's, so that its particular settings make sense."""
+    names = {*store.schema.features, *store.schema.returns}
+    if not names >= {*(f"feature_{j}" for j in range(130)), "resp", "resp_3", "resp_4"}:
+        return set()
+    holds: dict[Condition, bool] = {
+        "competition_columns": True,
+        "competition_days": np.array_equal(store.days, np.arange(500)),
+        "competition_size": 3500 < len(store) / len(store.days) < 6000,
+    }
+    return {condition for condition, is_true in holds.items() if is_true}
 
 
 def load_config(
     preset: str = "quick",
-    config: Config | Mapping[str, Any] | PathLike | None = None,
+    config: ConfigSource = None,
     overrides: Overrides = (),
+    conditions: Collection[Condition] | None = None,
 ) -> Config:
-    """Read `config`, or else the preset, and apply overrides such as "validation.gap=20"."""
-    if config is None and preset not in PRESETS:
-        raise NextrowError(f"no preset {preset!r}; choose one of {', '.join(PRESETS)}")
+    """Read `config`, or else the preset, and apply overrides such as "validation.gap=20".
+
+    Given `conditions`, their `when` settings are applied first, so that overrides win.
+    """
+    source = "the config"
     if not isinstance(config, Config | Mapping):
-        path = PRESETS[preset] if config is None else Path(config)
+        path = _preset_file(preset) if config is None else Path(config)
         try:
-            config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            config, source = tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path)
         except (OSError, ValueError) as error:
             raise NextrowError(f"{path}: cannot read it as TOML: {error}") from None
-        config = Config.parse(config, str(path))
-    loaded = config if isinstance(config, Config) else Config.parse(config, "the config")
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
-    for key, value in pairs:
+    if isinstance(config, Config):
+        loaded = config
+    elif "extends" in config:
+        changes = {key: value for key, value in config.items() if key != "extends"}
+        loaded = _changed(load_config(config["extends"], conditions=conditions), changes, source)
+    else:
+        loaded = Config.parse(config, source)
+    for condition, changes in loaded.when.items():
+        # Those that do not apply are still tried, to find a misspelt key on any data.
+        changed = _changed(loaded, changes, f"{source}, when.{condition}")
+        loaded = changed if condition in (conditions or ()) else loaded
+    if conditions is not None:
+        loaded = loaded.model_copy(update={"when": {}})
+    for key, value in override_pairs(overrides).items():
         loaded = _overridden(loaded, key.split("."), value, f"setting {key}")
     return loaded
+
+
+def override_pairs(overrides: Overrides) -> dict[str, Any]:
+    return dict(overrides if isinstance(overrides, Mapping) else map(_parse_override, overrides))
+
+
+def _preset_file(name: str) -> Path:
+    if name not in PRESETS:
+        raise NextrowError(f"no preset {name!r}; choose one of {', '.join(PRESETS)}")
+    return PRESETS[name]
+
+
+def _changed(config: Config, changes: Mapping[str, Any], source: str, prefix: str = "") -> Config:
+    """Apply a TOML table of changes, key by key. A table with a `kind` is a whole new model."""
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and "kind" not in value and key != "when":
+            config = _changed(config, value, source, f"{prefix}{key}.")
+        else:
+            config = _overridden(config, f"{prefix}{key}".split("."), value, source)
+    return config
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -107,21 +191,22 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 
 def _overridden(parent: Any, path: list[str], value: Any, source: str) -> Any:
-    """A copy with one value changed. `*` stands for each model that has the key after it."""
+    """A copy with one value changed. A pattern such as `*` names each model that has the key."""
     if not path:
         return value
-    if not isinstance(parent, Settings | dict):
+    if not isinstance(parent, Settings | dict | None):
         raise NextrowError(f"{source}: unknown key {path[0]!r}")
-    values, (key, *rest) = dict(parent), path
+    values, (key, *rest) = dict(parent or {}), path
     keys = [key]
-    if key == "*" and rest:
+    if "*" in key and rest:
         keys = [
-            k for k, child in values.items() if rest[0] in getattr(type(child), "model_fields", ())
+            name
+            for name in fnmatch.filter(values, key)
+            if rest[0] in getattr(type(values[name]), "model_fields", ())
         ]
     if rest and not (keys and set(keys) <= values.keys()):
-        raise NextrowError(
-            f"{source}: unknown key {'.'.join(path[:2])!r}; there are {', '.join(values)}"
-        )
+        known = ", ".join(values)
+        raise NextrowError(f"{source}: unknown key {'.'.join(path[:2])!r}; there are {known}")
     values |= {key: _overridden(values.get(key), rest, value, source) for key in keys}
     if isinstance(parent, Settings):
         return type(parent).parse(values, source)

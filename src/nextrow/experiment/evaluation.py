@@ -1,20 +1,18 @@
-"""Blend stored predictions, replay the bundle beside them, and score both."""
+"""Replay a bundle through the engine, and hold it against the frameworks' predictions."""
 
 import time
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextrow.data.store import DayStore
-from nextrow.engine.blend import middle_mean
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.jobs import Job
 from nextrow.kaggle.replay import warmed_stream
 from nextrow.progress import progress
 
 PARITY_TOLERANCE = 1e-4
+_CHUNK_ROWS = 8192
 
 
 class Served(NamedTuple):
@@ -25,34 +23,33 @@ class Served(NamedTuple):
     seconds: np.ndarray
 
 
-def blend(jobs: Sequence[Job], part: str, keep: float) -> np.ndarray:
-    """The two-stage blend of the frameworks' own predictions."""
-    labels = [
-        middle_mean([job.predictions(part) for job in jobs if job.family == family], keep, axis=0)
-        for family in dict.fromkeys(job.family for job in jobs)
-    ]
-    return middle_mean(np.hstack(labels), keep)
-
-
 def serve(bundle: Bundle, store: DayStore, rows: slice) -> Served:
-    stream, clock = warmed_stream(bundle, store, rows.start), time.perf_counter
+    """Two passes: one as a kernel runs, timed, and one for the scores that it can do without."""
+    acting, clock = warmed_stream(bundle, store, rows.start), time.perf_counter
+    scoring = bundle.stream(after=acting)
     features, dates, weights = store.features[rows], store.date[rows], store.weight[rows]
-    score, action, seconds = (
-        np.empty(len(dates)),
-        np.zeros(len(dates), np.int8),
-        np.zeros(len(dates)),
-    )
+    n_rows = len(dates)
+    score, action, seconds = np.empty(n_rows), np.empty(n_rows, np.int8), np.empty(n_rows)
     with progress("Replaying row by row") as report:
-        for i, (row, date, weight) in enumerate(zip(features, dates, weights, strict=True)):
-            if weight > 0:
-                began = clock()
-                action[i] = stream.step(row, date, weight)
-                seconds[i], score[i] = clock() - began, stream.last_score
-            else:
-                score[i] = stream.score(row, date)
-            if i % 4096 == 0:
-                report(i / len(dates))
+        for start in range(0, n_rows, _CHUNK_ROWS):
+            chunk = range(start, min(start + _CHUNK_ROWS, n_rows))
+            for i in chunk:
+                row, date, weight, began = features[i], dates[i], weights[i], clock()
+                action[i] = acting.step(row, date, weight)
+                seconds[i] = clock() - began
+            score[chunk] = [scoring.score(features[i], dates[i]) for i in chunk]
+            report(start / n_rows)
     return Served(score, action, seconds[weights > 0] if weights.any() else seconds)
+
+
+def batch_scores(bundle: Bundle, store: DayStore) -> np.ndarray:
+    stream, scores = bundle.stream(), np.empty(len(store))
+    with progress("Scoring all days") as report:
+        for start in range(0, len(store), _CHUNK_ROWS):
+            part = slice(start, start + _CHUNK_ROWS)
+            scores[part] = stream.scores(store.features[part], store.date[part])
+            report(start / len(store))
+    return scores
 
 
 def check_parity(

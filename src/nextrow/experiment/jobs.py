@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,29 @@ from typing import Any
 import numpy as np
 
 from nextrow.data.store import DayStore, read_store
-from nextrow.engine.bundle import Member
+from nextrow.engine.ensemble import Member
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.optimise import use_int16
 from nextrow.engine.storage import read_programs, write_programs
 from nextrow.features.pipeline import fit_pipeline, transformed
-from nextrow.features.targets import Task, loss_weights, make_targets
+from nextrow.features.rows import KEPT_ZERO_WEIGHT
+from nextrow.features.targets import Task, loss_weights
 from nextrow.files import creating, digest_of_text, source_digest
 from nextrow.learners.learner import Examples, Learner, Training
+from nextrow.learners.recipes import fit_recipe
 from nextrow.progress import Report
 from nextrow.validation.folds import Span
 
 _CHECK_ROWS = 2000
+
+
+@cache
+def _versions(*names: str) -> list[str]:
+    """Of these libraries as installed, under names such as tensorflow-cpu too."""
+    found = (
+        d for name in names for end in ("", "-cpu") for d in metadata.distributions(name=name + end)
+    )
+    return [distribution.version for distribution in found]
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,9 @@ class Spec:
     data : str
         The day store's fingerprint.
     valid, served : Span or None
-        Days to store the framework's predictions for. With `served`, the model is exported.
+        Days to store the framework's predictions for.
+    export : bool
+        Whether to store the model, as a member of a bundle.
     most_rows : int or None
         Cuts each span short, for a rehearsal.
     """
@@ -49,6 +62,7 @@ class Spec:
     rounds: int | None = None
     valid: Span | None = None
     served: Span | None = None
+    export: bool = False
     most_rows: int | None = None
 
     @cached_property
@@ -58,7 +72,7 @@ class Spec:
             # Nothing shows what a user's class depends on, so its results are never reused.
             return uuid.uuid4().hex
         code = source_digest("engine", "features", "learners", "experiment")
-        libraries = map(metadata.version, ("numpy", "numba", self.learner.framework))
+        libraries = _versions("numpy", "numba", "keras", self.learner.framework)
         return digest_of_text(
             *(repr(getattr(self, f.name)) for f in fields(self)), code, *libraries
         )
@@ -87,7 +101,8 @@ class Job:
         return np.load(self.folder / f"{part}.npy")
 
     def member(self) -> Member:
-        return Member(self.name, self.family, *read_programs(self.folder / "member")[1])
+        transforms, model = read_programs(self.folder / "member")[1]
+        return Member(self.name, self.family, transforms, model, self.spec.learner.regime)
 
     def __call__(self, n_threads: int, report: Report) -> None:
         with creating(self.folder) as draft:
@@ -97,31 +112,38 @@ class Job:
 def _train(spec: Spec, store: DayStore, folder: Path, n_threads: int, report: Report) -> None:
     began, learner = time.perf_counter(), spec.learner
 
-    def rows_of(span: Span, weighted_only: bool) -> np.ndarray:
-        part = store.rows(*span)
-        rows = np.arange(part.start, part.stop)
-        return (rows[store.weight[part] > 0] if weighted_only else rows)[: spec.most_rows]
+    def learning_rows(span: Span) -> np.ndarray:
+        rows = learner.rows.choose(store, store.rows(*span), spec.seed)
+        if len(rows) < 2:
+            raise NextrowError(f"days {span} leave it fewer than two rows of positive weight")
+        return rows[: spec.most_rows]
 
-    train_rows = rows_of(spec.train, True)
-    transforms = fit_pipeline(learner.transforms, store, train_rows).program
+    train_rows = learning_rows(spec.train)
+    transforms, columns = fit_pipeline(learner.transforms, store, train_rows)
+    targets_of = learner.targets.fit(store, train_rows, spec.task)
 
     def examples(rows: np.ndarray) -> Examples:
-        targets = make_targets(store, rows, learner.returns, spec.task)
-        weights = loss_weights(store, rows, learner.loss_weight)
-        return Examples(transformed(transforms, store, rows), targets, weights)
+        weight = np.where(store.weight[rows] > 0, store.weight[rows], KEPT_ZERO_WEIGHT)
+        return Examples(
+            transformed(transforms, store, rows),
+            targets_of(rows),
+            loss_weights(learner.loss_weight, weight, store.returns[rows]),
+            store.date[rows],
+            (weight * store.resp[rows]).astype(np.float32),
+        )
 
-    train, stop = examples(train_rows), spec.stop and examples(rows_of(spec.stop, True))
-    fitted = learner.fit(
-        Training(train, stop, spec.rounds, spec.task, spec.seed, n_threads, report)
-    )
+    train, stop = examples(train_rows), spec.stop and examples(learning_rows(spec.stop))
+    training = Training(train, stop, spec.rounds, spec.task, spec.seed, n_threads, report, columns)
+    fitted = fit_recipe(learner, training)
 
     for part, span in (("valid", spec.valid), ("served", spec.served)):
         if span:
-            predictions = fitted.predict(transformed(transforms, store, rows_of(span, False)))
+            rows = np.r_[store.rows(*span)][: spec.most_rows]
+            predictions = fitted.predict(transformed(transforms, store, rows))
             if not np.isfinite(predictions).all():
                 raise NextrowError("its predictions are not finite; try a lower learning_rate")
             np.save(folder / f"{part}.npy", predictions.astype(np.float32))
-    if spec.served:
+    if spec.export:
         model = use_int16(fitted.export(), _hard_sample(train.features))
         write_programs(folder / "member", {}, [transforms, model])
     facts = {

@@ -8,11 +8,14 @@ import numpy as np
 import polars as pl
 
 from nextrow.data.store import DayStore
-from nextrow.engine.bundle import Bundle
-from nextrow.experiment.evaluation import blend
+from nextrow.engine.ensemble import Blend
+from nextrow.experiment.blending import Blender, two_stage_mean
 from nextrow.experiment.plan import Plan
 from nextrow.experiment.training import Trained
+from nextrow.validation.metrics import utility
 from nextrow.validation.scorecard import scorecard
+
+SPAN_DAYS = 25
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,10 @@ class Judge:
     store: DayStore
     plan: Plan
     trained: Trained
-    bundle: Bundle
+    blender: Blender
     expected: np.ndarray | None
 
-    def frame(self, rows: np.ndarray, score: np.ndarray) -> pl.DataFrame:
+    def frame(self, rows: np.ndarray, score: np.ndarray, threshold: float) -> pl.DataFrame:
         weight = self.store.weight[rows]
         return pl.DataFrame(
             {
@@ -32,27 +35,36 @@ class Judge:
                 "weight": weight,
                 "resp": self.store.resp[rows],
                 "score": score,
-                "action": ((score >= self.bundle.threshold) & (weight > 0)).astype(np.int64),
+                "action": ((score >= threshold) & (weight > 0)).astype(np.int64),
             }
         )
 
-    def out_of_fold(self, family: str | None = None) -> pl.DataFrame:
-        """Each fold's days, scored by that fold's models alone."""
-        frames = []
+    def out_of_fold(self) -> tuple[pl.DataFrame, Blend]:
+        """Each fold's days scored by that fold's models alone, and the blend that they choose.
+
+        A fold's own threshold comes from the folds before it, never from the days that it judges.
+        """
+        blender, frames = self.blender, []
+        past_rows, past_scores = np.zeros(0, int), np.zeros(0)
         for fold, jobs in zip(self.plan.folds, self.trained.by_fold, strict=True):
-            rows, chosen = (
-                self.store.rows(*fold.valid),
-                [j for j in jobs if family in (None, j.family)],
-            )
-            frames.append(
-                self.frame(
-                    np.arange(rows.start, rows.stop), blend(chosen, "valid", self.bundle.keep)
+            rows = np.r_[self.store.rows(*fold.valid)]
+            blend = blender.tuned(blender.fit(fold.train), past_rows, past_scores)
+            score = blender.scores(blend, jobs, "valid", rows)
+            alone = {
+                f"score_{family}": two_stage_mean(
+                    [job for job in jobs if job.family == family], "valid", blend.keep, blend.keep
                 )
-            )
-        return pl.concat(frames)
+                for family in blender.config.models
+            }
+            frame = self.frame(rows, score + blender.run(blend.offset, rows), blend.threshold)
+            frames.append(frame.with_columns(**alone))
+            past_rows, past_scores = np.append(past_rows, rows), np.append(past_scores, score)
+        return pl.concat(frames), blender.tuned(
+            blender.fit(self.plan.refit), past_rows, past_scores
+        )
 
     def card(self, frame: pl.DataFrame) -> dict[str, Any]:
-        rows, date, weight, resp, score, action = (column.to_numpy() for column in frame)
+        rows, date, weight, resp, score, action, *_ = (column.to_numpy() for column in frame)
         expected = None if self.expected is None else self.expected[rows]
         return scorecard(date, weight, resp, action, score=score, expected=expected)
 
@@ -66,6 +78,26 @@ class Judge:
             }
             for fold, jobs in zip(self.plan.folds, self.trained.by_fold, strict=True)
         ]
+
+    def families(self, out_of_fold: pl.DataFrame) -> dict[str, Any]:
+        """Each family alone on all validation rows, at the threshold that needs no choosing."""
+        rows, threshold = out_of_fold["row"].to_numpy(), self.blender.fit(self.plan.refit).threshold
+        return {
+            family: self.card(
+                self.frame(rows, out_of_fold[f"score_{family}"].to_numpy(), threshold)
+            )
+            for family in self.blender.config.models
+        }
+
+    def spans(self, frame: pl.DataFrame) -> dict[str, Any] | None:
+        """The utility of each whole span of 25 days, and its spread."""
+        days, spans = frame["date"].unique().sort().to_list(), []
+        for first, last in zip(days[::SPAN_DAYS], days[SPAN_DAYS - 1 :: SPAN_DAYS], strict=False):
+            part = frame.filter(pl.col("date").is_between(first, last))
+            value = utility(*part["date", "weight", "resp", "action"])
+            spans.append({"first_day": first, "last_day": last, "utility": value})
+        values = [span["utility"] for span in spans]
+        return {"each": spans, "mean": np.mean(values), "std": np.std(values)} if spans else None
 
     def data_facts(self) -> dict[str, Any]:
         store = self.store

@@ -37,6 +37,12 @@ def make_plan(store: DayStore, settings: Validation) -> Plan:
     days, horizon = store.days, store.schema.horizon
     gap = max(settings.gap, horizon)
     plan = _plan(days, settings, gap, horizon)
+    if plan is None and settings.folds:
+        raise NextrowError(
+            f"{store.name}: validation.folds does not fit days {Span.of(days)}: each fold needs "
+            f"training days, a gap of {gap}, then validation days that come after the previous "
+            "fold's and before the hold-out's gap"
+        )
     if plan is None:
         needed = len(days) + 1
         while _plan(np.arange(needed), settings, gap, horizon) is None:
@@ -47,9 +53,6 @@ def make_plan(store: DayStore, settings: Validation) -> Plan:
             f"{needed}; bring more days, or lower validation.gap, .n_folds, .valid_days or "
             ".holdout_days with --set"
         )
-    for span in (span for fold in plan.folds for span in (fold.train, fold.stop)):
-        if np.count_nonzero(store.weight[store.rows(*span)]) < 2:
-            raise NextrowError(f"{store.name}: days {span} have too few rows of positive weight")
     return plan
 
 
@@ -58,21 +61,40 @@ def _plan(days: np.ndarray, settings: Validation, gap: int, horizon: int) -> Pla
     if n_holdout is None:
         n_holdout = max(1, round(_HOLDOUT_SHARE * len(days)))
     n_days = len(days) - n_holdout - gap if n_holdout else len(days)
-    n_valid = settings.valid_days or max(1, round(_VALID_SHARE * n_days))
-    if n_days <= settings.n_folds * n_valid + gap:
-        return None
     folds = []
-    for train, valid in purged_folds(n_days, settings.n_folds, gap, n_valid):
-        n_stop = max(1, round(settings.stop_share * (train.last + 1)))
-        n_train = train.last + 1 - n_stop - gap
-        if n_train < _MIN_TRAIN_DAYS:
+    for train, valid in _positions(days[: max(n_days, 0)], settings, gap):
+        n_stop = max(1, round(settings.stop_share * (train.last + 1 - train.first)))
+        first_stop = train.last + 1 - n_stop
+        if first_stop - gap - train.first < _MIN_TRAIN_DAYS:
             return None
-        parts = (
-            days[:n_train],
-            days[n_train + gap : train.last + 1],
-            days[valid.first : valid.last + 1],
-        )
-        folds.append(Fold(*map(Span.of, parts)))
+        parts = (train.first, first_stop - gap - 1), (first_stop, train.last), valid
+        folds.append(Fold(*(Span.of(days[list(part)]) for part in parts)))
+    if not folds:
+        return None
     holdout = Span.of(days[-n_holdout:]) if n_holdout else None
     last_day_seen = int(days[min(n_days + horizon, len(days)) - 1])
     return Plan(folds, Span.of(days[:n_days]), holdout, gap, last_day_seen)
+
+
+def _positions(days: np.ndarray, settings: Validation, gap: int) -> list[tuple[Span, Span]]:
+    """Each fold's training and validation positions among `days`. Empty if they do not fit."""
+    if not settings.folds:
+        n_valid = settings.valid_days or max(1, round(_VALID_SHARE * len(days)))
+        fits = len(days) > settings.n_folds * n_valid + gap
+        return purged_folds(len(days), settings.n_folds, gap, n_valid) if fits else []
+
+    def position(first: int, last: int) -> Span:
+        start, end = np.searchsorted(days, [first, last + 1]).tolist()
+        return Span(start, end - 1)
+
+    folds, last_valid = [], -1
+    for fold in sorted(settings.folds, key=lambda fold: fold.valid):
+        train, valid = position(*fold.train), position(*fold.valid)
+        if (
+            not max(train.last + gap, last_valid) < valid.first <= valid.last
+            or fold.valid[1] > days[-1]
+        ):
+            return []
+        folds.append((train, valid))
+        last_valid = valid.last
+    return folds

@@ -32,10 +32,11 @@ class Run:
 
     folder: Path
     metrics: dict[str, Any]
+    trust_code: bool = False
 
     @cached_property
     def bundle(self) -> Bundle:
-        return load_bundle(self.folder / BUNDLE)
+        return load_bundle(self.folder / BUNDLE, trust_code=self.trust_code)
 
     @property
     def holdout(self) -> "pd.DataFrame":
@@ -46,7 +47,7 @@ class Run:
 
     @property
     def out_of_fold(self) -> "pd.DataFrame":
-        """The same for each validation row, from the models of its own fold."""
+        """The same for each validation row, from its own fold's models, and each family's score."""
         return self._read(OUT_OF_FOLD)
 
     @property
@@ -62,8 +63,8 @@ class Run:
         return pd.read_parquet(self.folder / name)
 
 
-def load_run(folder: PathLike) -> Run:
-    """Open the folder of a finished run."""
+def load_run(folder: PathLike, *, trust_code: bool = False) -> Run:
+    """Open the folder of a finished run. `trust_code` is passed on to `load_bundle`."""
     path = Path(folder) / METRICS
     try:
         metrics = json.loads(path.read_bytes())
@@ -72,4 +73,4 @@ def load_run(folder: PathLike) -> Run:
         raise NextrowError(f"{path}: not a finished run ({error})") from None
     if version != FORMAT_VERSION:
         raise NextrowError(f"{path}: format version {version} needs a later nextrow")
-    return Run(Path(folder), metrics)
+    return Run(Path(folder), metrics, trust_code)

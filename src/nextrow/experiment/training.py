@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 from statistics import median_high
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nextrow.data.store import DayStore
 from nextrow.experiment.config import Config
@@ -12,7 +12,7 @@ from nextrow.experiment.jobs import Job, Spec
 from nextrow.experiment.plan import Plan
 from nextrow.experiment.workers import Workers
 
-_REHEARSAL_ROWS = 500
+_REHEARSAL: dict[str, Any] = {"rounds": 1, "stop": None, "valid": None, "most_rows": 500}
 
 
 class Trained(NamedTuple):
@@ -23,57 +23,61 @@ class Trained(NamedTuple):
 def train(
     config: Config, store: DayStore, plan: Plan, folder: Path, n_workers: int | None
 ) -> Trained:
-    def job(family: str, label: str, spec: Spec, parent: Path = folder) -> Job:
-        return Job(family, label, spec, store.folder.absolute(), parent.absolute() / spec.key)
+    def job(family: str, label: str, seed: int, is_member: bool, **days: Any) -> Job:
+        if is_member:
+            days |= {"served": plan.served, "export": config.bundle}
+        spec = Spec(store.fingerprint, config.models[family], config.task, seed, **days)
+        return Job(family, label, spec, store.folder.absolute(), folder.absolute() / spec.key)
 
-    def spec(family: str, seed: int, **spans: object) -> Spec:
-        return Spec(store.fingerprint, config.models[family], config.task, seed, **spans)  # type: ignore[arg-type]
-
-    served = plan.served if config.serve == "folds" else None
-    by_fold = [
-        [
-            job(
-                family,
-                f"fold {number}, seed {seed}",
-                spec(family, seed, served=served, **fold._asdict()),
-            )
-            for family in config.models
+    by_fold: list[list[Job]] = [[] for _ in plan.folds]
+    for family, learner in config.models.items():
+        latest_first = [
+            (i, seed)
+            for i in reversed(range(len(plan.folds)))
             for seed in config.seeds[: config.n_fold_seeds]
         ]
-        for number, fold in enumerate(plan.folds, start=1)
-    ]
-    members = [job for jobs in by_fold for job in jobs]
+        members = latest_first[: learner.n_members] if config.serve == "folds" else []
+        for i, seed in latest_first:
+            label, days = f"fold {i + 1}, seed {seed}", plan.folds[i]._asdict()
+            by_fold[i].append(job(family, label, seed, (i, seed) in members, **days))
+    jobs = [job for fold in reversed(by_fold) for job in fold]
 
-    with Workers(n_workers, len(members)) as workers:
-        # One round on a few rows finds what would fail, in training or export, before any output.
-        with tempfile.TemporaryDirectory() as scratch:
-            firsts = {j.family: j.spec for j in by_fold[0] if not j.folder.exists()}
-            brief = {"rounds": 1, "stop": None, "valid": None, "most_rows": _REHEARSAL_ROWS}
-            rehearsals = [
-                job(
-                    family,
-                    "before training",
-                    replace(first, served=first.train, **brief),
-                    Path(scratch),
-                )  # type: ignore[arg-type]
-                for family, first in firsts.items()
-            ]
-            workers.run(rehearsals, "Checking the models")
+    with Workers(n_workers, len(jobs)) as workers:
+        _rehearse([job for job in by_fold[0] if not job.folder.exists()], config.bundle, workers)
         folder.mkdir(parents=True, exist_ok=True)
-        workers.run(members, "Training the folds")
+        workers.run(jobs, "Training the folds")
         if config.serve == "refit":
             rounds = {
-                family: median_high(j.facts["rounds"] for j in members if j.family == family)
+                family: median_high(job.facts["rounds"] for job in jobs if job.family == family)
                 for family in config.models
             }
-            members = [
-                job(
-                    family,
-                    f"seed {seed}",
-                    spec(family, seed, train=plan.refit, rounds=n, served=plan.served),
-                )
-                for family, n in rounds.items()
-                for seed in config.seeds
+            jobs = [
+                job(family, f"seed {seed}", seed, True, train=plan.refit, rounds=rounds[family])
+                for family, learner in config.models.items()
+                for seed in config.seeds[: learner.n_members]
             ]
-            workers.run(members, "Refitting")
-    return Trained(by_fold, members)
+            workers.run(jobs, "Refitting")
+    return Trained(
+        by_fold,
+        [
+            job
+            for family in config.models
+            for job in jobs
+            if job.family == family and job.spec.served
+        ],
+    )
+
+
+def _rehearse(jobs: list[Job], export: bool, workers: Workers) -> None:
+    """One round on a few rows finds what would fail, in training or export, before any output."""
+    with tempfile.TemporaryDirectory() as scratch:
+        rehearsals = [
+            replace(
+                job,
+                label="before training",
+                spec=replace(job.spec, served=job.spec.train, export=export, **_REHEARSAL),
+                folder=Path(scratch, family),
+            )
+            for family, job in {job.family: job for job in jobs}.items()
+        ]
+        workers.run(rehearsals, "Checking the models")

@@ -26,7 +26,8 @@ def main() -> None:
             last_report = time.monotonic()
             send(share_done=share_done)
 
-    while sys.stdin.buffer.peek(1):
+    # This ends when the parent closes the pipe, or dies.
+    while True:
         sys.path[:], n_threads, packed_job = pickle.load(sys.stdin.buffer)
         try:
             pickle.loads(packed_job)(n_threads, report)

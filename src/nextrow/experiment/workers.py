@@ -22,6 +22,13 @@ from nextrow.engine.errors import NextrowError
 from nextrow.experiment.jobs import Job
 from nextrow.progress import Report, progress
 
+# glibc would hand each large tensor back to the system, and pay page faults to get it again.
+WORKER_ENVIRONMENT = {
+    "MALLOC_MMAP_THRESHOLD_": str(128 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "KERAS_BACKEND": "tensorflow",
+}
+
 
 class _Worker:
     def __init__(self, framework: str, n_threads: int) -> None:
@@ -33,7 +40,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | limits,
+            env=os.environ | WORKER_ENVIRONMENT | limits,
         )
 
     def run(self, job: Job, report: Report) -> None:
@@ -92,7 +99,8 @@ class Workers:
     def run(self, jobs: Sequence[Job], label: str) -> None:
         """Run the jobs whose folders do not exist yet. The first failure stops them all."""
         shares = {job.folder: 0.0 for job in jobs if not job.folder.exists()}
-        pending = {job.folder: job for job in jobs if job.folder in shares}
+        by_framework = sorted(jobs, key=lambda job: job.spec.learner.framework, reverse=True)
+        pending = {job.folder: job for job in by_framework if job.folder in shares}
         with progress(label) as report:
 
             def run_one(job: Job) -> None:
@@ -114,9 +122,14 @@ class Workers:
         with self._lock:
             if self._closed:
                 raise NextrowError("the run was stopped")
-            for worker in self._workers:
-                if not worker.busy and worker.framework == framework:
+            idle = [worker for worker in self._workers if not worker.busy]
+            for worker in idle:
+                if worker.framework == framework:
                     worker.busy = True
                     return worker
+            # An idle process spares its framework's start-up later, but it holds memory.
+            if len(self._workers) >= 2 * self._n_workers:
+                self._workers.remove(idle[0])
+                idle[0].close()
             self._workers.append(_Worker(framework, self._n_threads))
             return self._workers[-1]

@@ -1,12 +1,14 @@
-"""Transforms that append new columns."""
+"""Transforms that make new columns out of the row, or the row before it."""
 
 from abc import abstractmethod
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
+from nextrow.engine.columns import column_key
 from nextrow.engine.program import INPUT, Program
-from nextrow.features.transform import Inputs, Step, Transform
+from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Transform
 
 
 class _Combination(Transform):
@@ -16,25 +18,25 @@ class _Combination(Transform):
     optional: bool = False
 
     @abstractmethod
-    def _combine(self, program: Program, operands: list[int]) -> int: ...
+    def _combine(self, program: Program, places: list[int]) -> int: ...
 
     def fit(self, inputs: Inputs) -> Step:
-        program = Program(len(inputs.names))
-        if self.optional and not inputs.has(self.columns):
-            return Step(program, inputs.names)
-        operands = [program.add("take", INPUT, columns=[j]) for j in inputs.places(self.columns)]
-        program.add("concat", INPUT, program.activation(self._combine(program, operands), "finite"))
-        return Step(program, [*inputs.names, f"{self.kind}({', '.join(self.columns)})"])
+        program, present = (
+            Program(len(inputs.columns)),
+            {column_key(c.name) for c in inputs.columns},
+        )
+        if self.optional and not present.issuperset(map(column_key, self.columns)):
+            return Step(program, inputs.columns)
+        combined = self._combine(program, inputs.places(self.columns))
+        program.add("concat", INPUT, program.activation(combined, "finite"))
+        return Step(program, [*inputs.columns, Column(f"{self.kind}({', '.join(self.columns)})")])
 
 
 class Sum(_Combination):
     kind = "sum"
 
-    def _combine(self, program: Program, operands: list[int]) -> int:
-        ones = np.ones((1, len(operands)))
-        return program.add(
-            "dense", program.add("concat", *operands), weight=ones, bias=[0], int16=False
-        )
+    def _combine(self, program: Program, places: list[int]) -> int:
+        return program.dense(program.take(places), np.ones((1, len(places))))
 
 
 class Ratio(_Combination):
@@ -44,5 +46,38 @@ class Ratio(_Combination):
     columns: tuple[str, str]
     epsilon: float = 1e-5
 
-    def _combine(self, program: Program, operands: list[int]) -> int:
-        return program.add("divide", operands[0], program.affine(operands[1], shift=self.epsilon))
+    def _combine(self, program: Program, places: list[int]) -> int:
+        divisor = program.affine(program.take(places[1:]), shift=self.epsilon)
+        return program.add("divide", program.take(places[:1]), divisor)
+
+
+class Lag(ColumnTransform):
+    """The previous row's values, which are missing for the very first row."""
+
+    kind = "lag"
+    append: bool = True
+
+    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
+        return program.add("lag", source)
+
+
+class Apply(ColumnTransform):
+    """The absolute value, the square, or the signed log, sign(x) ln(1 + |x|)."""
+
+    kind = "apply"
+    function: Literal["abs", "square", "log"]
+    append: bool = True
+
+    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
+        if self.function == "square":
+            return program.activation(program.add("multiply", source, source), "finite")
+        size = program.activation(source, "abs")
+        if self.function == "abs":
+            return size
+        return program.add(
+            "multiply", program.activation(source, "sign"), program.activation(size, "log1p")
+        )
+
+    @property
+    def _label(self) -> str:
+        return self.function

@@ -7,6 +7,7 @@ import numpy as np
 from nextrow.days import day_positions
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.fill import fill_rows, new_fill_state
+from nextrow.engine.lowering import aligned_copy
 
 
 def fill_past_day_mean(X: Any, date: Any) -> np.ndarray:
@@ -39,7 +40,7 @@ def fill_past_day_mean(X: Any, date: Any) -> np.ndarray:
     # To numba a read-only array is another type; making all so saves a second compile.
     rows.flags.writeable = False
     filled = np.empty(rows.shape, rows.dtype)
-    fill_rows(rows, filled, days, new_fill_state(rows.shape[1]))
+    fill_rows(rows, filled, days, aligned_copy(new_fill_state(rows.shape[1])))
     if order is not None:
         filled[order] = filled.copy()
     return filled.reshape(values.shape)

@@ -12,15 +12,20 @@ from nextrow.data.store import DayStore
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.program import Program
-from nextrow.features.derived import Ratio, Sum
-from nextrow.features.fills import PastDayMean
-from nextrow.features.scaling import Standardize
-from nextrow.features.transform import Inputs, Step, Transform
+from nextrow.features.derived import Apply, Lag, Ratio, Sum
+from nextrow.features.fills import ForwardFill, PastDayMean, SideMedian, SpikeFill, TrainingMean
+from nextrow.features.scaling import RankGauss, Standardize
+from nextrow.features.spikes import SpikeCodes
+from nextrow.features.transform import Column, Inputs, Step, Transform
 from nextrow.settings import by_kind
 
 TRANSFORMS: dict[str, type[Transform]] = {
-    transform.kind: transform for transform in (PastDayMean, Sum, Ratio, Standardize)
-}
+    transform.kind: transform
+    for transform in (
+        PastDayMean, ForwardFill, TrainingMean, SpikeFill, SideMedian,
+        Sum, Ratio, Lag, Apply, SpikeCodes, Standardize, RankGauss,
+    )
+}  # fmt: skip
 AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
 
 _SAMPLE_ROWS = 50_000
@@ -31,12 +36,11 @@ _MOST_BYTES_IN_MEMORY = 2 << 30
 def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> Step:
     """Fit each transform on what the ones before it make of the training `rows`."""
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
-    program, names = Program(len(store.schema.features)), list(store.schema.features)
+    program, columns = Program(len(store.schema.features)), [*map(Column, store.schema.features)]
     for transform in transforms:
-        values = partial(transformed, program, store, sample)
-        step, names = transform.fit(Inputs(names, store.resp[sample], values))
+        step, columns = transform.fit(Inputs(columns, partial(transformed, program, store, sample)))
         program.attach(step, program.output)
-    return Step(program, names)
+    return Step(program, columns)
 
 
 def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:

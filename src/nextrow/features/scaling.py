@@ -1,29 +1,49 @@
 """Transforms that tame the scale and the tails of the features."""
 
-import warnings
+from functools import partial
+from typing import Any
 
 import numpy as np
 from pydantic import Field
+from scipy.special import ndtr
 
-from nextrow.engine.program import INPUT, Program
-from nextrow.features.transform import Inputs, Step, Transform
+from nextrow.engine.program import Program
+from nextrow.features.transform import ColumnTransform, Inputs
 
 
-class Standardize(Transform):
+class Standardize(ColumnTransform):
     """Clip to the training days' quantiles `tail` and 1 - `tail`, then centre and scale."""
 
     kind = "standardize"
     tail: float = Field(default=0.001, ge=0, lt=0.5)
 
-    def fit(self, inputs: Inputs) -> Step:
-        values = inputs.values
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            low, high = np.nan_to_num(np.nanquantile(values, [self.tail, 1 - self.tail], axis=0))
-            clipped = values.clip(low, high, dtype=np.float32)
-            mean = np.nan_to_num(np.nanmean(clipped, axis=0, dtype=np.float64))
-            std = np.nanstd(clipped.astype(np.float64), axis=0)
-        program = Program(len(inputs.names))
+    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
+        low, high = inputs.statistic(partial(np.nanquantile, q=[self.tail, 1 - self.tail]), places)
+
+        def of_clipped(function: Any) -> np.ndarray:
+            return inputs.statistic(
+                lambda values, axis: function(values.clip(low, high), axis), places
+            )
+
+        mean, std = of_clipped(np.nanmean), of_clipped(np.nanstd)
         # Centring comes first and alone, so that a large mean costs no precision.
-        centred = program.affine(program.add("clip", INPUT, low=low, high=high), shift=-mean)
-        program.affine(centred, scale=1 / np.where(std > 1e-30, std, 1))
-        return Step(program, inputs.names)
+        centred = program.affine(program.add("clip", source, low=low, high=high), shift=-mean)
+        return program.affine(centred, scale=1 / np.where(low < high, std, 1))
+
+
+class RankGauss(ColumnTransform):
+    """Map each value to the normal score of its rank among the training rows, from -3 to 3."""
+
+    kind = "rank_gauss"
+    n_knots: int = Field(default=32, ge=2)
+
+    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
+        scores = np.linspace(-3, 3, self.n_knots)
+        knots = inputs.statistic(partial(np.nanquantile, q=ndtr(scores)), places).T.astype(
+            np.float32
+        )
+        # Tied knots, as at a spike, share the mean score of the rows that they stand for.
+        mass = (knots[:, :, None] == knots[:, None, :]) * np.exp(-(scores**2) / 2)
+        return program.add(
+            "interpolate", source, knots=knots, heights=mass @ scores / mass.sum(axis=2)
+        )

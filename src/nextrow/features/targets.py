@@ -1,35 +1,90 @@
 """What a model learns to predict, and how much each row counts."""
 
+from collections.abc import Callable
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
+from scipy.special import expit
 
 from nextrow.data.store import DayStore
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.settings import Settings
 
 Task = Literal["classification", "regression"]
-LossWeight = Literal["equal", "profit", "log_weight"]
+LossWeight = Literal["equal", "profit", "log_weight", "abs_resp"]
 
 
-def make_targets(
-    store: DayStore, rows: np.ndarray, names: tuple[str, ...] | None, task: Task
-) -> np.ndarray:
-    """(n, n_targets): whether each return is positive, or the returns themselves."""
-    keys = [column_key(name) for name in store.schema.returns]
-    if unknown := [name for name in names or () if column_key(name) not in keys]:
-        raise NextrowError(
-            f"{store.name}: no return {some_of(unknown)} (it has {some_of(store.schema.returns)})"
-        )
-    returns = store.returns[rows][:, [keys.index(column_key(name)) for name in names or keys]]
-    return (returns > 0 if task == "classification" else returns).astype(np.float32)
+class Targets(Settings):
+    """A classifier learns whether each of these is above zero, and a regressor their values.
+
+    Attributes
+    ----------
+    returns : names, optional
+        By default, all. The one that a trade earns comes first if it is among them.
+    sums : bool
+        Add the sum of each pair, and of all: five returns give 16 targets.
+    n_denoised : int
+        Add up to this many leading components of the returns, if they stand above noise.
+    softness : float
+        Above 0, a label is sigmoid(return / (softness x its standard deviation)).
+    """
+
+    returns: tuple[str, ...] | None = Field(default=None, min_length=1)
+    sums: bool = False
+    n_denoised: int = Field(default=0, ge=0, le=2)
+    softness: float = Field(default=0.0, ge=0)
+
+    def fit(
+        self, store: DayStore, rows: np.ndarray, task: Task
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Fit on training rows, and return a function from any rows to (n, n_targets)."""
+        returns, units = store.returns[rows], np.eye(len(store.schema.returns))
+        mixes = [units[j] for j in self._places(store)]
+        if self.sums and len(mixes) > 1:
+            mixes += [a + b for a, b in combinations(mixes, 2)] + [sum(mixes)] * (len(mixes) > 2)
+        if self.n_denoised:
+            mixes += _components(returns)[: self.n_denoised]
+        mixing = np.transpose(mixes)
+        scale = self.softness * (returns @ mixing).std(axis=0).clip(1e-30)
+
+        def targets_of(rows: np.ndarray) -> np.ndarray:
+            values = store.returns[rows] @ mixing
+            if task == "classification":
+                values = expit(values / scale) if self.softness else values > 0
+            return values.astype(np.float32)
+
+        return targets_of
+
+    def _places(self, store: DayStore) -> list[int]:
+        keys = [column_key(name) for name in store.schema.returns]
+        if unknown := [name for name in self.returns or () if column_key(name) not in keys]:
+            raise NextrowError(
+                f"no return {some_of(unknown)} among {some_of(store.schema.returns)}"
+            )
+        return sorted({keys.index(column_key(name)) for name in self.returns or keys})
 
 
-def loss_weights(store: DayStore, rows: np.ndarray, kind: LossWeight) -> np.ndarray:
+def _components(returns: np.ndarray) -> list[np.ndarray]:
+    """Mixes of the returns whose variance passes the Marchenko-Pastur edge, largest first.
+
+    Each is on the scale of the traded return, and signed to agree with it.
+    """
+    n_rows, n_returns = returns.shape
+    std = returns.std(axis=0).clip(1e-30)
+    variances, vectors = np.linalg.eigh(np.atleast_2d(np.cov(returns / std, rowvar=False)))
+    edge = (1 + np.sqrt(n_returns / n_rows)) ** 2
+    return [v * v[0] * std[0] / std for v in vectors.T[variances > edge][::-1]]
+
+
+def loss_weights(kind: LossWeight, weight: np.ndarray, returns: np.ndarray) -> np.ndarray:
     """Each row's weight in the loss, with a mean of 1."""
-    weight = store.weight[rows]
     if kind == "profit":
-        values = np.sqrt(np.abs(store.resp[rows])) * np.minimum(weight, 20)
+        values = np.sqrt(np.abs(returns[:, 0])) * np.minimum(weight, 20)
+    elif kind == "abs_resp":
+        values = np.abs(returns).mean(axis=1)
     else:
-        values = np.log1p(weight) if kind == "log_weight" else np.ones(len(rows))
+        values = np.log1p(weight) if kind == "log_weight" else np.ones(len(weight))
     return (values / values.mean() if values.any() else values + 1).astype(np.float32)

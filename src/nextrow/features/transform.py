@@ -4,6 +4,7 @@ A transform is fitted to a small engine program. That program is its only implem
 same kernel prepares the training rows and serves the live ones.
 """
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,43 +15,87 @@ import numpy as np
 
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
-from nextrow.engine.program import Program
+from nextrow.engine.program import INPUT, Program
 from nextrow.settings import Kinded
 
 
+class Column(NamedTuple):
+    """An input of a model. With `n_codes`, it holds whole numbers below that, for an embedding."""
+
+    name: str
+    n_codes: int = 0
+
+
 class Step(NamedTuple):
-    """A fitted transform, and the names of its outputs."""
+    """A fitted transform, and its outputs."""
 
     program: Program
-    names: list[str]
+    columns: list[Column]
+
+
+def places_of(names: Sequence[str], columns: Sequence[Column]) -> list[int]:
+    keys = [column_key(column.name) for column in columns]
+    if missing := [name for name in names if column_key(name) not in keys]:
+        raise NextrowError(f"the config names {some_of(missing)}, which the data lacks")
+    return [keys.index(column_key(name)) for name in names]
 
 
 @dataclass
 class Inputs:
     """All that a transform may be fitted on: a sample of the training rows."""
 
-    names: list[str]
-    resp: np.ndarray
+    columns: list[Column]
     _compute_values: Callable[[], np.ndarray]
 
     @cached_property
     def values(self) -> np.ndarray:
-        """(n, n_inputs), as the earlier transforms left them."""
+        """(n, n_columns), as the earlier transforms left them."""
         return self._compute_values()
 
-    def has(self, names: Sequence[str]) -> bool:
-        return set(map(column_key, names)) <= set(map(column_key, self.names))
+    def places(self, names: Sequence[str] | None = None) -> list[int]:
+        """Where these columns are. None stands for all that do not hold codes."""
+        if names is None:
+            return [j for j, column in enumerate(self.columns) if not column.n_codes]
+        return places_of(names, self.columns)
 
-    def places(self, names: Sequence[str] | None) -> list[int]:
-        """Where these columns are. None stands for all."""
-        keys = [column_key(name) for name in self.names]
-        if missing := [name for name in names or () if column_key(name) not in keys]:
-            raise NextrowError(f"a transform needs {some_of(missing)}, which the data lacks")
-        return (
-            list(range(len(keys))) if names is None else [keys.index(column_key(n)) for n in names]
-        )
+    def statistic(self, function: Callable[..., np.ndarray], places: list[int]) -> np.ndarray:
+        """A function such as `np.nanmean` down each column. A column with no values gives 0."""
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return np.nan_to_num(function(self.values[:, places].astype(np.float64), axis=0))
 
 
 class Transform(Kinded):
     @abstractmethod
     def fit(self, inputs: Inputs) -> Step: ...
+
+
+class ColumnTransform(Transform):
+    """A transform that maps each of `columns`, by default all, to one new value.
+
+    With `append` the new values are added to the row; otherwise they replace the old.
+    """
+
+    columns: tuple[str, ...] | None = None
+    append: bool = False
+
+    @abstractmethod
+    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
+        """Add the nodes that map `source`, which holds the columns at `places`."""
+
+    def fit(self, inputs: Inputs) -> Step:
+        d_in, places = len(inputs.columns), inputs.places(self.columns)
+        program, is_all = Program(d_in), places == list(range(d_in))
+        mapped = self._map(program, INPUT if is_all else program.take(places), inputs, places)
+        if self.append:
+            program.add("concat", INPUT, mapped)
+            added = [Column(f"{self._label}({inputs.columns[j].name})") for j in places]
+            return Step(program, inputs.columns + added)
+        if not is_all:
+            order = np.arange(d_in)
+            order[places] = d_in + np.arange(len(places))
+            program.take(order, program.add("concat", INPUT, mapped))
+        return Step(program, inputs.columns)
+
+    @property
+    def _label(self) -> str:
+        return self.kind

@@ -38,13 +38,14 @@ def replay(
     days: Days = None,
     *,
     out: PathLike | None = "submission.csv",
+    trust_code: bool = False,
     **options: Any,
 ) -> Outcome:
     """Serve a bundle row by row through the simulator, warmed on all days before `days`.
 
     The data is read with the column names that the bundle was trained with.
     """
-    bundle = bundle if isinstance(bundle, Bundle) else load_bundle(bundle)
+    bundle = bundle if isinstance(bundle, Bundle) else load_bundle(bundle, trust_code=trust_code)
     like = Schema.parse(bundle.schema, "the bundle's schema")
     store = open_store(data, DataOptions.parse(options, "the data options"), like)
     rows = rows_of_days(store, days)

@@ -69,7 +69,7 @@ def score(submission: Any, data: Any, **options: Any) -> Outcome:
     """Score a table of `ts_id, action`. It may cover some of the data's days, but each in full."""
     table = open_table(submission, ".")
     id_column, action_column = table.require(["ts_id", "action"])
-    frame, lines, _ = table.read({id_column: None, action_column: pl.Float64})
+    frame, lines, *_ = table.read({id_column: None, action_column: pl.Float64})
     ts_id, action = table.whole_numbers(frame[id_column], lines), frame[action_column].to_numpy()
     table.refuse(~np.isin(action, [0, 1]), lines, action_column, "an action must be 0 or 1")
     refuse_repeats(table, ts_id, lines, id_column)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -14,16 +14,22 @@ from nextrow.engine.program import Program
 from nextrow.features.fills import PastDayMean
 from nextrow.features.pipeline import AnyTransform
 from nextrow.features.scaling import Standardize
+from nextrow.features.spikes import SpikeCodes
+from nextrow.learners.fine_tuning import FineTuning
 from nextrow.learners.learner import Examples, Fitted, Learner, Training
 
-_PREDICT_ROWS = 4096
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+WITH_SPIKE_CODES = (SpikeCodes(), PastDayMean(), Standardize())
+
+_PREDICT_ROWS = 2048
 
 
 class Trainer(ABC):
     """One net and its optimiser, in one framework."""
 
     @abstractmethod
-    def step(self, batch: Examples, learning_rate: float) -> None: ...
+    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
+        """One update. With `gains`, it is the fine-tuner's."""
 
     @abstractmethod
     def outputs(self, features: np.ndarray) -> np.ndarray:
@@ -61,6 +67,7 @@ class NetLearner(Learner):
     weight_decay: float = Field(default=0.0, ge=0)
     label_smoothing: float = Field(default=0.005, ge=0, lt=1)
     clip_norm: float | None = Field(default=None, gt=0)
+    fine_tuning: FineTuning | None = None
 
     @abstractmethod
     def trainer(self, training: Training) -> Trainer: ...
@@ -77,11 +84,17 @@ class NetLearner(Learner):
         else:
             centre, scale = train.targets.mean(axis=0), train.targets.std(axis=0).clip(1e-12)
             targets = (train.targets - centre) / scale
+        train, tuning = train._replace(targets=targets), self.fine_tuning
         trainer, rng = self.trainer(training), np.random.default_rng(training.seed)
 
         def predict(features: np.ndarray) -> np.ndarray:
             parts = np.array_split(features, max(1, math.ceil(len(features) / _PREDICT_ROWS)))
             outputs = np.concatenate([trainer.outputs(part) for part in parts])
+            if outputs.shape != (len(features), training.n_targets):
+                raise NextrowError(
+                    f"the net gives {outputs.shape[1:]} for a row, and there are "
+                    f"{training.n_targets} targets"
+                )
             return expit(outputs) if classify else outputs * scale + centre
 
         def export() -> Program:
@@ -95,9 +108,12 @@ class NetLearner(Learner):
         n_epochs = training.rounds or self.epochs
         best_loss, best_epoch, best_weights = math.inf, n_epochs, None
         for epoch in range(n_epochs):
-            for share, batch in _batches(train._replace(targets=targets), self.batch_size, rng):
+            for share, batch in _batches(train, self.batch_size, rng):
                 trainer.step(batch, self.learning_rate_at(epoch + share))
                 training.report((epoch + share) / n_epochs)
+            if tuning and (epoch + 1) % tuning.every == 0:
+                for batch, gains in tuning.batches(train, rng):
+                    trainer.step(batch, tuning.learning_rate_share * self.learning_rate, gains)
             if stop is not None:
                 loss = prediction_loss(predict(stop.features), stop, classify)
                 if loss < best_loss:
@@ -129,7 +145,7 @@ def _batches(
     n_batches = max(1, round(n_rows / size))
     order = rng.permutation(n_rows)[: n_rows - n_rows % n_batches].reshape(n_batches, -1)
     for i, rows in enumerate(order):
-        yield i / n_batches, Examples(*(column.take(rows, axis=0) for column in examples))
+        yield i / n_batches, examples.take(rows)
 
 
 def _require_finite(features: np.ndarray) -> None:

@@ -3,30 +3,45 @@
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
+from nextrow.features.pipeline import AnyTransform
 from nextrow.features.targets import Task
 from nextrow.learners.learner import Training
-from nextrow.learners.nets import NetLearner, Trainer
+from nextrow.learners.nets import WITH_SPIKE_CODES, Dropout, NetLearner, Trainer
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 
 class TorchLearner(NetLearner):
-    """Subclass this, and write `build`, to train your own Torch net."""
+    """Subclass this, and write `build`, to train your own Torch net.
+
+    Attributes
+    ----------
+    bfloat16 : bool
+        Train in bfloat16 where the hardware has it. Predictions are always in float32.
+    """
 
     framework = "torch"
+    bfloat16: bool = True
 
     @abstractmethod
-    def build(self, n_features: int, n_targets: int) -> "nn.Module":
-        """A module from (n, n_features) to (n, n_targets) logits or values."""
+    def build(self, training: Training) -> "nn.Module":
+        """A module from `training.n_features` inputs to `training.n_targets` logits or values."""
 
     def loss(self, net: Any, features: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
         """Each row's loss, of shape (n,). The loop weights and averages it."""
-        from nextrow.learners.torch_trainer import row_loss
+        return self.row_loss(net(features), targets, task)
 
-        return row_loss(net(features), targets, task)
+    @staticmethod
+    def row_loss(outputs: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
+        """Cross-entropy of logits, or squared error, averaged over each row's values."""
+        from torch.nn import functional
+
+        classify = task == "classification"
+        measure = functional.binary_cross_entropy_with_logits if classify else functional.mse_loss
+        return measure(outputs.float(), targets, reduction="none").flatten(1).mean(1)
 
     def trainer(self, training: Training) -> Trainer:
         from nextrow.learners.torch_trainer import TorchTrainer
@@ -35,15 +50,79 @@ class TorchLearner(NetLearner):
 
 
 class ResidualMLP(TorchLearner):
-    """Blocks of linear, batch norm, leaky ReLU and dropout. Each reads the last two outputs."""
+    """Blocks of linear, batch norm, leaky ReLU and dropout. Each reads the last two outputs.
+
+    Inputs that hold codes pass through an embedding of `d_code` values first.
+    """
 
     kind = "residual_mlp"
-    width: int = Field(default=256, ge=1)
-    n_blocks: int = Field(default=4, ge=1)
-    dropout: float = Field(default=0.2, ge=0, lt=1)
+    width: PositiveInt = 256
+    n_blocks: PositiveInt = 4
+    d_code: PositiveInt = 4
+    dropout: Dropout = 0.2
     clip_norm: float | None = Field(default=10.0, gt=0)
 
-    def build(self, n_features: int, n_targets: int) -> "nn.Module":
-        from nextrow.learners.torch_modules import ResidualNet
+    def build(self, training: Training) -> "nn.Module":
+        from torch import nn
 
-        return ResidualNet(n_features, n_targets, self.width, self.n_blocks, self.dropout)
+        from nextrow.learners.torch_modules import EmbedCodes, ResidualNet
+
+        shape = training.n_targets, self.width, self.n_blocks, self.dropout
+        if not training.code_places:
+            return ResidualNet(training.n_features, *shape)
+        embedding = EmbedCodes(training, self.d_code)
+        return nn.Sequential(embedding, ResidualNet(embedding.d_out, *shape))
+
+
+class SpikeNet(ResidualMLP):
+    """The residual MLP with three blocks, and an embedding of the features that have spikes."""
+
+    kind = "spike_net"
+    transforms: tuple[AnyTransform, ...] = WITH_SPIKE_CODES
+    n_blocks: PositiveInt = 3
+
+
+class SupervisedAutoencoder(TorchLearner):
+    """The competition winner's net: an autoencoder trained jointly with the MLP that reads it."""
+
+    kind = "supervised_autoencoder"
+    d_code: PositiveInt = 96
+    widths: tuple[PositiveInt, ...] = Field(default=(896, 448, 448, 256), min_length=1)
+    noise: Dropout = 0.035
+    dropout: Dropout = 0.35
+
+    def build(self, training: Training) -> "nn.Module":
+        from nextrow.learners.torch_modules import SupervisedAutoencoderNet
+
+        sizes = training.n_features, training.n_targets, self.d_code, self.widths
+        return SupervisedAutoencoderNet(*sizes, self.noise, self.dropout)
+
+    def loss(self, net: Any, features: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
+        outputs, code = net.outputs_and_code(features)
+        rebuilt = net.decoder(code)
+        return (
+            self.row_loss(outputs, targets, task)
+            + self.row_loss(net.side_head(rebuilt), targets, task)
+            + self.row_loss(rebuilt, features, "regression")
+        )
+
+
+class TabM(TorchLearner):
+    """A small TabM (Gorishniy, Kotelnikov and Babenko), in its form with one adapter a member."""
+
+    kind = "tabm"
+    width: PositiveInt = 128
+    n_blocks: PositiveInt = 2
+    n_heads: PositiveInt = 8
+    dropout: Dropout = 0.1
+
+    def build(self, training: Training) -> "nn.Module":
+        from nextrow.learners.torch_modules import TabMNet
+
+        sizes = training.n_features, training.n_targets, self.width, self.n_blocks
+        return TabMNet(*sizes, self.dropout, self.n_heads)
+
+    def loss(self, net: Any, features: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
+        # Each member is scored alone; a loss on their mean would let them lean on each other.
+        outputs = net.members(features)
+        return self.row_loss(outputs, targets[:, None].expand_as(outputs), task)

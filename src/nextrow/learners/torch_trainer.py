@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
 from nextrow.engine.program import Program
-from nextrow.features.targets import Task
 from nextrow.learners.export.from_torch import torch_program
+from nextrow.learners.hardware import cpu_has_bfloat16
 from nextrow.learners.learner import Examples, Training
 from nextrow.learners.nets import Trainer
 
@@ -18,46 +16,49 @@ if TYPE_CHECKING:
     from nextrow.learners.torch_nets import TorchLearner
 
 
-def row_loss(outputs: Tensor, targets: Tensor, task: Task) -> Tensor:
-    """Cross-entropy of logits, or squared error, averaged over each row's values."""
-    if task == "classification":
-        losses = functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none")
-    else:
-        losses = functional.mse_loss(outputs, targets, reduction="none")
-    return losses.flatten(1).mean(1)
-
-
 class TorchTrainer(Trainer):
     def __init__(self, learner: "TorchLearner", training: Training) -> None:
         torch.set_num_threads(training.n_threads)
         torch.manual_seed(training.seed)
-        self._learner, self._task = learner, training.task
-        self._n_features = training.train.features.shape[1]
-        self.net = learner.build(self._n_features, training.train.targets.shape[1])
+        self._learner, self._task, self._n_features = learner, training.task, training.n_features
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        capable = (
+            cpu_has_bfloat16() if self._device == "cpu" else torch.cuda.is_bf16_supported(False)
+        )
+        self._bfloat16 = learner.bfloat16 and capable
+        self._net = learner.build(training).to(self._device)
         self._optimiser = torch.optim.AdamW(
-            self.net.parameters(), weight_decay=learner.weight_decay, fused=True
+            self._net.parameters(), weight_decay=learner.weight_decay, fused=True
         )
 
-    def step(self, batch: Examples, learning_rate: float) -> None:
-        features, targets, weights = map(torch.from_numpy, batch)
-        self.net.train()
-        loss = (self._learner.loss(self.net, features, targets, self._task) * weights).mean()
+    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
+        learner, net = self._learner, self._net.train()
+        features, targets, weights = map(self._tensor, batch[:3])
+        with torch.autocast(self._device, torch.bfloat16, enabled=self._bfloat16):
+            loss = (learner.loss(net, features, targets, self._task) * weights).mean()
+            # Daily profits are those of the net as it will be served, without dropout.
+            logits = None if gains is None else net.eval()(features)
+        if learner.fine_tuning and logits is not None:
+            loss = learner.fine_tuning.loss(torch, logits.float(), self._tensor(gains), loss)
         self._optimiser.zero_grad()
         loss.backward()
-        if self._learner.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.net.parameters(), self._learner.clip_norm)
+        if learner.clip_norm:
+            torch.nn.utils.clip_grad_norm_(net.parameters(), learner.clip_norm)
         self._optimiser.param_groups[0]["lr"] = learning_rate
         self._optimiser.step()
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         with torch.no_grad():
-            return self.net.eval()(torch.tensor(features)).numpy()
+            return self._net.eval()(self._tensor(features.copy())).cpu().numpy()
 
     def snapshot(self) -> Any:
-        return copy.deepcopy(self.net.state_dict())
+        return copy.deepcopy(self._net.state_dict())
 
     def restore(self, snapshot: Any) -> None:
-        self.net.load_state_dict(snapshot)
+        self._net.load_state_dict(snapshot)
 
     def export(self) -> Program:
-        return torch_program(self.net, self._n_features)[0]
+        return torch_program(self._net, self._n_features)[0]
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.from_numpy(values).to(self._device)

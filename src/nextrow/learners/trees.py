@@ -31,7 +31,7 @@ class TreeLearner(Learner):
         """One for each target. `on_round` takes the target's number and the round's."""
 
     def fit(self, training: Training) -> Fitted:
-        n_targets, n_rounds = training.train.targets.shape[1], training.rounds or self.rounds
+        n_targets, n_rounds = training.n_targets, training.rounds or self.rounds
 
         def on_round(target: int, n_done: int) -> None:
             training.report((target + n_done / n_rounds) / n_targets)
@@ -39,7 +39,7 @@ class TreeLearner(Learner):
         boosters = list(self._boosters(training, on_round))
 
         def export() -> Program:
-            program = Program(training.train.features.shape[1])
+            program = Program(training.n_features)
             program.add("concat", *(program.attach(b.export(), INPUT) for b in boosters))
             return program
 
@@ -97,7 +97,7 @@ class LightGBM(TreeLearner):
         # Binning is the slow part, so all targets share it.
         train = dataset(training.train)
         stop = [dataset(training.stop, train)] if training.stop else []
-        for target in range(training.train.targets.shape[1]):
+        for target in range(training.n_targets):
             train.set_label(training.train.targets[:, target].copy())
             callbacks: list[Any] = [lambda env, target=target: on_round(target, env.iteration)]
             if training.stop:
@@ -105,3 +105,62 @@ class LightGBM(TreeLearner):
                 callbacks.append(lightgbm.early_stopping(self.patience, verbose=False))
             n_rounds = training.rounds or self.rounds
             yield fitted(lightgbm.train(params, train, n_rounds, stop, callbacks=callbacks))
+
+
+class XGBoost(TreeLearner):
+    kind = "xgboost"
+    framework = "xgboost"
+    depth: int = Field(default=4, ge=1)
+
+    def _boosters(
+        self, training: Training, on_round: Callable[[int, int], None]
+    ) -> Iterator[Fitted]:
+        import xgboost
+
+        from nextrow.learners.export.from_xgboost import xgboost_program
+
+        classify = training.task == "classification"
+        params = {
+            "objective": "binary:logistic" if classify else "reg:squarederror",
+            "learning_rate": self.learning_rate,
+            "max_depth": self.depth,
+            "colsample_bytree": self.feature_share,
+            "subsample": self.row_share,
+            # XGBoost counts curvature, which is at most a quarter for a classifier's row.
+            "min_child_weight": self.min_leaf_rows * (0.25 if classify else 1),
+            "reg_lambda": self.l2,
+            "max_bin": self.n_bins,
+            "seed": training.seed,
+            "nthread": training.n_threads,
+        }
+
+        class Progress(xgboost.callback.TrainingCallback):
+            def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+                on_round(target, epoch)
+                return False
+
+        def matrix(examples: Examples, like: Any = None) -> Any:
+            options: Any = {"max_bin": self.n_bins, "nthread": training.n_threads, "ref": like}
+            return xgboost.QuantileDMatrix(examples.features, weight=examples.weights, **options)
+
+        def fitted(booster: Any) -> Fitted:
+            booster = booster[: booster.best_iteration + 1] if training.stop else booster
+            rounds = booster.num_boosted_rounds()
+            return Fitted(booster.inplace_predict, lambda: xgboost_program(booster), rounds)
+
+        train = matrix(training.train)
+        stop = [(matrix(training.stop, train), "stop")] if training.stop else []
+        for target in range(training.n_targets):
+            train.set_label(training.train.targets[:, target].copy())
+            if training.stop:
+                stop[0][0].set_label(training.stop.targets[:, target].copy())
+            booster = xgboost.train(
+                params,
+                train,
+                training.rounds or self.rounds,
+                evals=stop,
+                early_stopping_rounds=self.patience if stop else None,
+                verbose_eval=False,
+                callbacks=[Progress()],
+            )
+            yield fitted(booster)

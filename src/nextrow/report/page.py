@@ -13,19 +13,19 @@ from matplotlib.figure import Figure
 
 from nextrow.kaggle.timing import describe_latency
 from nextrow.report import plots
-from nextrow.report.summary import describe_data, describe_parity, headline
+from nextrow.report.summary import describe_data, describe_parity, describe_spans, headline
 from nextrow.validation.scorecard import verdict
 from nextrow.validation.skill import SIGNIFICANCE
 
 
-def render_report(metrics: dict[str, Any], trades: Any, seconds: np.ndarray) -> str:
+def render_report(metrics: dict[str, Any], trades: Any, seconds: np.ndarray | None) -> str:
     """`trades` has the rows behind the headline figures, and `seconds` each row's latency."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nextrow.report", ""), autoescape=True, trim_blocks=True
     )
     environment.filters["show"] = _show
     label, card = headline(metrics)
-    p_value = card["skill_p_value"]
+    p_value, spans = card["skill_p_value"], metrics["in_sample_spans"]
     return environment.get_template("run.html").render(
         metrics,
         label=label,
@@ -33,12 +33,14 @@ def render_report(metrics: dict[str, Any], trades: Any, seconds: np.ndarray) -> 
         verdict=verdict(card),
         has_skill=p_value is not None and p_value < SIGNIFICANCE and card["profit"] > 0,
         data_line=describe_data(metrics["data"]),
-        latency_line=describe_latency(metrics["latency"]),
-        parity_line=describe_parity(metrics["parity"]),
+        latency_line=metrics["latency"] and describe_latency(metrics["latency"]),
+        parity_line=metrics["parity"] and describe_parity(metrics["parity"]),
         config_text=json.dumps(metrics["config"], indent=1),
         profit_plot=_image(3.4, plots.plot_profit, trades),
         days_plot=_image(1.1 + 0.3 * len(metrics["folds"]), plots.plot_days, metrics),
-        latency_plot=_image(2.0, plots.plot_latency, seconds),
+        latency_plot=seconds is not None and _image(2.0, plots.plot_latency, seconds),
+        spans_line=spans and describe_spans(spans),
+        spans_plot=spans and _image(2.4, plots.plot_spans, spans["each"]),
     )
 
 

@@ -59,6 +59,14 @@ def plot_days(axes: Axes, metrics: dict[str, Any]) -> None:
     axes.legend(legend.values(), legend.keys(), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
 
 
+def plot_spans(axes: Axes, spans: list[dict[str, Any]]) -> None:
+    first, last = (
+        _on_axis(axes, np.array([s[end] for s in spans])) for end in ("first_day", "last_day")
+    )
+    axes.bar(first, [span["utility"] for span in spans], last - first, align="edge", color=BLUE)
+    axes.set_ylabel("utility, in sample")
+
+
 def plot_latency(axes: Axes, seconds: np.ndarray) -> None:
     microseconds = 1e6 * seconds
     p50, p99 = np.percentile(microseconds, [50, 99])

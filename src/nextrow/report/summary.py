@@ -26,6 +26,13 @@ def describe_parity(parity: dict[str, Any]) -> str:
     )
 
 
+def describe_spans(spans: dict[str, Any]) -> str:
+    return (
+        f"Over {len(spans['each'])} spans of 25 days that the bundle was trained on, the utility "
+        f"has a mean of {spans['mean']:,.2f} and a standard deviation of {spans['std']:,.2f}."
+    )
+
+
 def summary_lines(metrics: dict[str, Any]) -> list[str]:
     label, card = headline(metrics)
     figures = (
@@ -41,9 +48,12 @@ def summary_lines(metrics: dict[str, Any]) -> list[str]:
         *(("Note", note) for note in metrics["data"]["notes"]),
         (label, figures),
         ("Verdict", verdict(card)),
-        ("Latency", describe_latency(metrics["latency"])),
-        ("Parity", describe_parity(metrics["parity"])),
     ]
+    if spans := metrics["in_sample_spans"]:
+        entries.append(("In sample", describe_spans(spans)))
+    if metrics["parity"]:
+        entries.append(("Latency", describe_latency(metrics["latency"])))
+        entries.append(("Parity", describe_parity(metrics["parity"])))
     return [
         textwrap.fill(text, 100, initial_indent=f"{name:<12}", subsequent_indent=" " * 12)
         for name, text in entries

@@ -6,7 +6,7 @@ from typing import Any
 from nextrow.engine.errors import UnsupportedModelError
 from nextrow.engine.forest import MISSING_GOES_LEFT, ZERO_IS_MISSING, ZERO_LIMIT
 from nextrow.engine.program import Program
-from nextrow.learners.export.forests import Split, forest_program
+from nextrow.learners.export.forests import CategorySplit, Split, forest_program
 
 _PLAIN_OBJECTIVES = {
     "custom", "regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank",
@@ -24,8 +24,6 @@ def lightgbm_program(booster: Any) -> Program:
     n_outputs = int(header["num_tree_per_iteration"][0])
     if any(tree.get("is_linear") == ["1"] for tree in trees):
         raise UnsupportedModelError("the engine lacks LightGBM's linear trees")
-    if booster.pandas_categorical:
-        raise UnsupportedModelError("the engine lacks LightGBM's categorical features")
     roots = [(tree, 0 if tree["num_leaves"] != ["1"] else ~0) for tree in trees]
     outputs = [roots[output::n_outputs] for output in range(n_outputs)]
     program = forest_program(booster.num_feature(), outputs, [0.0] * n_outputs, _read_node)
@@ -40,13 +38,21 @@ def _fields(text: str) -> dict[str, list[str]]:
     return {key: values.split() for key, _, values in pairs}
 
 
-def _read_node(node: tuple[dict[str, list[str]], int]) -> Split | float:
+def _read_node(node: tuple[dict[str, list[str]], int]) -> Split | CategorySplit | float:
     tree, i = node
     if i < 0:
         return float(tree["leaf_value"][~i])
     decision, threshold = int(tree["decision_type"][i]), float(tree["threshold"][i])
+    feature = int(tree["split_feature"][i])
+    left, right = ((tree, int(tree[side][i])) for side in ("left_child", "right_child"))
     if decision & _CATEGORICAL:
-        raise UnsupportedModelError("the engine lacks LightGBM's categorical splits")
+        first, last = map(int, tree["cat_boundaries"][int(threshold) : int(threshold) + 2])
+        words = map(int, tree["cat_threshold"][first:last])
+        codes = [
+            32 * w + bit for w, word in enumerate(words) for bit in range(32) if word >> bit & 1
+        ]
+        # It truncates towards zero, so anything above -1 is category 0.
+        return CategorySplit(feature, codes, math.nextafter(-1, 0), False, left, right)
 
     # LightGBM reads any value within ZERO_LIMIT of zero as zero, so a threshold inside that band
     # moves to its edge. A split that saw no missing values in training reads NaN as zero too.
@@ -55,8 +61,7 @@ def _read_node(node: tuple[dict[str, list[str]], int]) -> Split | float:
     mode = decision >> 2
     goes_left = threshold >= 0 if mode == _MISSING_NONE else bool(decision & _DEFAULT_LEFT)
     missing = MISSING_GOES_LEFT * goes_left + ZERO_IS_MISSING * (mode == _MISSING_ZERO)
-    left, right = ((tree, int(tree[side][i])) for side in ("left_child", "right_child"))
-    return Split(int(tree["split_feature"][i]), threshold, missing, left, right)
+    return Split(feature, threshold, missing, left, right)
 
 
 def _add_link(program: Program, objective: str, *options: str) -> None:

@@ -29,14 +29,6 @@ _REARRANGING = {
 _OVERWRITING = {"select_scatter", "slice_scatter", "copy"}
 
 
-def _matrix_product(b: Builder, x: Any, matrix: Any, bias: Any = 0.0) -> Symbol:
-    if isinstance(matrix, Symbol) or isinstance(bias, Symbol):
-        raise UnsupportedModelError(
-            "the engine lacks a matrix product whose right side is not fixed"
-        )
-    return b.dense(x, matrix.T, bias)
-
-
 def _add(sign: int) -> Callable[..., Symbol]:
     def add(b: Builder, x: Any, y: Any, alpha: float = 1) -> Symbol:
         if alpha != 1:
@@ -74,6 +66,8 @@ def _layer_norm(b: Builder, x: Symbol, shape: list[int], *terms: Any) -> tuple[S
 
 
 def _to_copy(b: Builder, x: Symbol, dtype: Any = torch.float32, **placement: Any) -> Symbol:
+    if dtype in (torch.int32, torch.int64):
+        return b.activation(x, "truncate")
     if dtype not in (torch.float32, torch.float64):
         raise UnsupportedModelError(f"the engine lacks a cast to {dtype}")
     return x
@@ -88,9 +82,11 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
         name: _named(name)
         for name in ("sigmoid", "silu", "tanh", "mish", "exp", "log", "log1p", "abs", "sign")
     },
-    "addmm": lambda b, bias, x, matrix: _matrix_product(b, x, matrix, bias),
-    "mm": _matrix_product,
-    "mv": lambda b, x, vector: Symbol(_matrix_product(b, x, vector[:, None]).ids[:, 0]),
+    "addmm": lambda b, bias, x, matrix: b.matrix_product(x, matrix, bias),
+    "mm": Builder.matrix_product,
+    "bmm": Builder.matrix_product,
+    "embedding": lambda b, table, codes, *training_options: b.embed(codes, table),
+    "mv": lambda b, x, vector: Symbol(b.matrix_product(x, vector[:, None]).ids[:, 0]),
     "add": _add(1),
     "sub": _add(-1),
     "rsub": lambda b, x, y: b.binary("subtract", y, x),

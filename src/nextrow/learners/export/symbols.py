@@ -54,6 +54,8 @@ class Builder:
         return self._with_constants("affine", x, scale=scale, shift=shift)
 
     def clip(self, x: Symbol, low: Any = None, high: Any = None) -> Symbol:
+        if isinstance(low, Symbol) or isinstance(high, Symbol):
+            raise UnsupportedModelError("the engine lacks a clip between computed bounds")
         low, high = -np.inf if low is None else low, np.inf if high is None else high
         return self._with_constants("clip", x, low=low, high=high)
 
@@ -77,6 +79,20 @@ class Builder:
             return self._apply("dense", row, shape=(-1,), weight=weight, bias=bias, int16=False)
 
         return self._along(x, [-1], layer, keep_shape=False)
+
+    def matrix_product(self, x: Any, matrix: Any, bias: Any = 0.0) -> Symbol:
+        """`x @ matrix + bias`. A stack of matrices goes with a stack of `x`."""
+        if isinstance(matrix, Symbol) or isinstance(bias, Symbol):
+            raise UnsupportedModelError(
+                "the engine lacks a matrix product with a computed right side"
+            )
+        if matrix.ndim == 2:
+            return self.dense(x, matrix.T, bias)
+        pairs = zip(x.ids, matrix, strict=True)
+        return Symbol(np.array([self.matrix_product(Symbol(ids), m).ids for ids, m in pairs]))
+
+    def embed(self, codes: Symbol, table: np.ndarray) -> Symbol:
+        return self._apply("embed", codes, shape=(*codes.shape, -1), table=table)
 
     def sum(self, x: Symbol, axes: Sequence[int], keepdims: bool = False) -> Symbol:
         axes = self._inner_axes(x, axes, "a sum or mean")

@@ -1,0 +1,137 @@
+"""Join transforms, members and their blend into one program.
+
+Beside the score it builds a shortcut for the action. A trimmed mean never falls when a member
+rises, so blending with -inf, and then +inf, for the members that have not run gives bounds on
+the score. Once both bounds lie on one side of the threshold, the action is exactly known.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple, Sequence
+
+import numpy as np
+
+from .blend import n_trimmed
+from .errors import NextrowError
+from .program import INPUT, Program
+
+_MOST_CHECKS = 3
+
+
+class Member(NamedTuple):
+    """One trained model, and the causal transforms that feed it.
+
+    `regime` is the rows that it serves: "all", or under a switch "regular" or "busy".
+    """
+
+    name: str
+    family: str
+    transforms: Program
+    model: Program
+    regime: str = "all"
+
+    @property
+    def cost(self) -> int:
+        """A rough measure of its time a row: the weights that it reads, or their equal in trees."""
+        return sum(
+            node.arrays["weight"].size if node.op == "dense" else 400 * len(node.arrays["roots"])
+            for node in self.model.nodes
+            if node.op in ("dense", "forest")
+        )
+
+
+class Blend(NamedTuple):
+    """How members' answers become an action.
+
+    Attributes
+    ----------
+    keep, busy_keep : float
+        The share of values that each stage keeps. Busy rows use `busy_keep` in the second.
+    threshold : float
+        A row of positive weight is traded if its score is at least this.
+    switch : Program or None
+        From a row to 1 if it is busy, else 0.
+    offset : Program or None
+        From a row to a number that is added to its score.
+    """
+
+    keep: float = 0.6
+    busy_keep: float = 0.5
+    threshold: float = 0.5
+    switch: Program | None = None
+    offset: Program | None = None
+
+
+class Ensemble:
+    """`program` has a node `score`, and a node `bound` on the same side of the threshold.
+
+    Every member's transforms are kept, even if it is not among the `active` ones, so that
+    ensembles of the same members can hand their state on.
+    """
+
+    def __init__(self, d_in: int, members: Sequence[Member], blend: Blend, active: Sequence[int]):
+        self.program = program = Program(d_in)
+        self._members, self._blend = members, blend
+        # Training saw float32 values with infinities missing, so serving must too.
+        row = program.activation(INPUT, "finite")
+        inputs: list[int] = []
+        for member in members:
+            twins = (n for n, m in zip(inputs, members) if m.transforms.same_as(member.transforms))
+            inputs.append(next(twins, 0) or program.attach(member.transforms, row))
+        is_busy = program.attach(blend.switch, row) if blend.switch else None
+        self._offset = program.attach(blend.offset, row) if blend.offset else None
+        self._answers = {i: program.attach(members[i].model, inputs[i]) for i in active}
+
+        self.score, self.bound = self._bag("regular", blend.keep)
+        if is_busy is not None:
+            busy_score, busy_bound = self._bag("busy", blend.busy_keep)
+            self.score = program.add("select", is_busy, busy_score, self.score)
+            self.bound = program.add("select", is_busy, busy_bound, self.bound)
+
+    def _bag(self, regime: str, keep: float) -> tuple[int, int]:
+        bag = [i for i in self._answers if self._members[i].regime in ("all", regime)]
+        widths = {(self._members[i].family, self._members[i].model.d_out) for i in bag}
+        if not bag or len(widths) > len(dict(widths)):
+            raise NextrowError(f"{regime} rows need members, and a family's must agree in outputs")
+        program, spare = self.program, self._spare(bag, keep, dict(widths))
+        score = bound = self._blended(bag, keep, (), 0)
+
+        threshold = np.float32(self._blend.threshold)
+        if float(threshold) < self._blend.threshold:
+            threshold = np.nextafter(threshold, np.float32(np.inf))
+        n_checks = min(len(spare), _MOST_CHECKS)
+        for check in range(1, n_checks + 1):
+            unknown = spare[: len(spare) * check // n_checks]
+            low, high = (self._blended(bag, keep, unknown, value) for value in (-np.inf, np.inf))
+            sides = [program.add("bucket", node, edges=[[threshold]]) for node in (low, high)]
+            bound = program.add("select", program.add("subtract", *sides), bound, low)
+        return score, bound
+
+    def _spare(self, bag: list[int], keep: float, widths: dict[str, int]) -> list[int]:
+        """The dearest members that can all be unknown while the score still has finite bounds."""
+        sizes = Counter(self._members[i].family for i in bag)
+        spare: list[int] = []
+        for i in sorted(bag, key=lambda i: -self._members[i].cost):
+            unknown = Counter(self._members[j].family for j in (*spare, i))
+            lost = [f for f, n in unknown.items() if n > n_trimmed(sizes[f], self._blend.keep)]
+            if sum(widths[family] for family in lost) <= n_trimmed(sum(widths.values()), keep):
+                spare.append(i)
+        return spare
+
+    def _blended(self, bag: list[int], keep: float, unknown: Sequence[int], value: float) -> int:
+        program = self.program
+        families: dict[str, list[int]] = {}
+        for i in bag:
+            node, width = self._answers[i], self._members[i].model.d_out
+            if i in unknown:
+                node = program.constant([value] * width)
+            families.setdefault(self._members[i].family, []).append(node)
+
+        def blend(nodes: list[int], n_members: int, keep: float) -> int:
+            joined = program.add("concat", *nodes)
+            return program.add("middle_mean", joined, n_members=n_members, keep=keep)
+
+        labels = [blend(nodes, len(nodes), self._blend.keep) for nodes in families.values()]
+        score = blend(labels, sum(program.nodes[node].width for node in labels), keep)
+        return score if self._offset is None else program.add("add", score, self._offset)

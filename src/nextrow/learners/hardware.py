@@ -1,0 +1,9 @@
+"""What the processor can do."""
+
+from llvmlite import binding
+
+
+def cpu_has_bfloat16() -> bool:
+    """Without such instructions, bfloat16 is slower than float32."""
+    features = binding.get_host_cpu_features()
+    return bool(features.get("avx512bf16") or features.get("amx-bf16"))

@@ -1,0 +1,88 @@
+"""The Keras models of the built-in learners."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers, ops
+
+from nextrow.learners.learner import Training
+
+
+class ByteDropout(layers.Dropout):
+    """Dropout that spends one random byte on each value, so its rate is a multiple of 1/256."""
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        n_dropped = min(round(256 * self.rate), 255)
+        if not training or not n_dropped:
+            return inputs
+        n_rows, width = tf.shape(inputs)[0], inputs.shape[1]
+        words = tf.random.stateless_uniform(
+            [n_rows, -(-width // 4)], self.seed_generator.next(), None, None, tf.int32
+        )
+        draws = tf.reshape(tf.bitcast(words, tf.uint8), [n_rows, -(-width // 4) * 4])[:, :width]
+        return inputs * (tf.cast(draws >= n_dropped, inputs.dtype) * (256 / (256 - n_dropped)))
+
+
+def _normalised(x: Any) -> Any:
+    # Keras's default momentum of 0.99 leaves the statistics far behind on a small data set.
+    return layers.BatchNormalization(momentum=0.9)(x)
+
+
+def _blocks(x: Any, widths: Sequence[int], activation: str, dropout: float) -> Any:
+    for width in widths:
+        x = _normalised(layers.Dense(width, use_bias=False)(x))
+        x = ByteDropout(dropout)(layers.Activation(activation)(x))
+    return x
+
+
+def _head(x: Any, n_targets: int) -> Any:
+    # The signal is faint, so a net does best to start from no opinion.
+    return layers.Dense(n_targets, kernel_initializer=keras.initializers.RandomNormal(stddev=0.01))(
+        x
+    )
+
+
+def plain_mlp(training: Training, widths: Sequence[int], dropout: float) -> Any:
+    row = keras.Input((training.n_features,))
+    hidden = _blocks(ByteDropout(dropout)(_normalised(row)), widths, "swish", dropout)
+    return keras.Model(row, _head(hidden, training.n_targets))
+
+
+def autoencoder_mlp(
+    training: Training, d_code: int, widths: Sequence[int], noise: float, dropout: float
+) -> Any:
+    row = keras.Input((training.n_features,))
+    x = _normalised(row)
+    code = layers.Dense(d_code, activation="relu")(layers.GaussianNoise(noise)(x))
+    rebuilt = layers.Dense(training.n_features)(ByteDropout(dropout)(code))
+    side_outputs = _head(
+        _blocks(rebuilt, [max(d_code // 2, 1)], "relu", dropout), training.n_targets
+    )
+    joined = ByteDropout(dropout)(_normalised(layers.concatenate([x, code])))
+    outputs = _head(_blocks(joined, widths, "swish", dropout), training.n_targets)
+    return keras.Model(row, [outputs, side_outputs, rebuilt])
+
+
+def filter_resnet(
+    training: Training,
+    major: list[int],
+    minor: list[int],
+    width: int,
+    d_code: int,
+    dropout: float,
+    filter_dropout: float,
+) -> Any:
+    row = keras.Input((training.n_features,))
+    filtered = ByteDropout(filter_dropout)(_normalised(ops.take(row, minor, axis=1)))
+    filtered = _blocks(filtered, [width, width // 2], "mish", filter_dropout)
+    parts = [ByteDropout(dropout)(_normalised(ops.take(row, major, axis=1))), filtered]
+    if training.code_places:
+        ends = np.cumsum([0, *(training.columns[j].n_codes for j in training.code_places)])
+        codes = ops.cast(ops.take(row, training.code_places, axis=1), "int32") + ends[:-1].astype("int32")
+        parts.append(layers.Flatten()(layers.Embedding(int(ends[-1]), d_code)(codes)))
+    hidden = _blocks(layers.concatenate(parts), [width, width], "mish", dropout)
+    hidden = _blocks(layers.concatenate([hidden, filtered]), [width, width // 2], "mish", dropout)
+    return keras.Model(row, _head(hidden, training.n_targets))
