@@ -1,6 +1,6 @@
 """What helps? Each variant of one small net, against that net, on out-of-fold rows only.
 
-    python benchmarks/ablation.py FOLDER DATA...
+    python benchmarks/ablation.py FOLDER DATA [KEY=VALUE ...]
 
 The figure is the change in daily AUC x 1000, with its 95% interval over the validation days.
 """
@@ -9,10 +9,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from paired import daily_auc, with_interval
 
 import nextrow
-from nextrow.experiment.config import load_config
-from nextrow.validation.skill import mean_test
 
 NET = {
     "kind": "residual_mlp", "width": 128, "n_blocks": 3, "epochs": 6, "patience": 2,
@@ -43,22 +42,9 @@ VARIANTS = {
 }
 
 
-def daily_auc(frame, column):
-    """The Mann-Whitney form, for all days at once."""
-    up, days = frame["resp"] > 0, frame["date"]
-    n_up, n_down = up.groupby(days).sum(), (~up).groupby(days).sum()
-    rank_sum = frame[column].groupby(days).rank().where(up, 0).groupby(days).sum()
-    return ((rank_sum - n_up * (n_up + 1) / 2) / (n_up * n_down)).dropna().to_numpy()
-
-
-def with_interval(daily, scale=1, digits=1):
-    mean, low, high, _ = (scale * value for value in mean_test(daily))
-    return f"{mean:+.{digits}f} ± {(high - low) / 2:.{digits}f}"
-
-
-def column_of(data, folder, variants):
-    settings = {"models": variants, "bundle": False, "serve": "folds"}
-    run = nextrow.run(data, out=folder / Path(data).name, config=load_config(config=settings))
+def changes(folder, data, *overrides):
+    settings = {"models": VARIANTS, "bundle": False, "serve": "folds"}
+    run = nextrow.run(data, out=Path(folder, Path(data).name), config=settings, overrides=overrides)
     frame, cells = run.out_of_fold, {}
     base = daily_auc(frame, "score_base")
     for name, card in run.metrics["families"].items():
@@ -66,12 +52,9 @@ def column_of(data, folder, variants):
         cells[name] = f"{np.mean(base):.4f}" if name == "base" else with_interval(change, 1000)
         if "share_of_attainable" in card:
             cells[name] += f" ({card['share_of_attainable']:.0%})"
-    print(data, cells, file=sys.stderr, flush=True)
     return cells
 
 
 if __name__ == "__main__":
-    folder, *files = map(Path, sys.argv[1:])
-    columns = [column_of(file, folder, VARIANTS) for file in files]
-    for name in VARIANTS:
-        print("|", " | ".join([name, *(column[name] for column in columns)]), "|")
+    for name, cell in changes(*sys.argv[1:]).items():
+        print(f"{name:<26}{cell}")

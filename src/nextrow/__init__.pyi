@@ -9,13 +9,14 @@ from .experiment.pipeline import run as run
 from .experiment.runs import Run as Run
 from .experiment.runs import load_run as load_run
 from .features.fill_array import fill_past_day_mean as fill_past_day_mean
+from .features.own_step import own_step as own_step
 from .kaggle.replay import replay as replay
 from .kaggle.replay import replay_script as replay_script
 from .kaggle.simulator import make_env as make_env
 from .kaggle.submission import score as score
 from .learners.export.compile import compile_model as compile_model
-from .learners.torch_nets import ResidualMLP as ResidualMLP
+from .learners.keras_nets import KerasLearner as KerasLearner
+from .learners.outside import make_bundle as make_bundle
 from .learners.torch_nets import TorchLearner as TorchLearner
-from .learners.trees import LightGBM as LightGBM
 from .validation.metrics import utility as utility
 from .validation.splitter import PurgedGroupSplit as PurgedGroupSplit

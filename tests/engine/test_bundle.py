@@ -12,9 +12,10 @@ from nextrow import NextrowError
 
 
 def play(bundle, table):
-    stream = bundle.stream()
+    """Each row's action and score, one row at a time."""
+    acting, scoring = bundle.stream(), bundle.stream()
     rows = zip(table[bundle.features].to_numpy(), table["date"], table["weight"], strict=True)
-    return np.array([(stream.step(*row), stream.last_score) for row in rows])
+    return np.array([(acting.step(*row), scoring.score(*row[:2])) for row in rows])
 
 
 @pytest.mark.parametrize("cut", [3, 500, 1234])
@@ -30,8 +31,7 @@ def test_changing_later_rows_never_changes_an_earlier_action(finished_run, table
 def test_the_batch_form_is_identical_and_rows_of_no_weight_still_count(finished_run, table):
     bundle, weighted = finished_run.bundle, table["weight"] > 0
     played, scores = play(bundle, table), bundle.scores(table, table["date"])
-    np.testing.assert_array_equal(played[weighted, 1], scores[weighted])
-    assert not played[~weighted, 0].any()
+    np.testing.assert_array_equal(played, np.c_[weighted & (scores >= 0.5), scores])
     assert (bundle.scores(table[weighted], table["date"][weighted]) != scores[weighted]).any()
 
 

@@ -91,28 +91,27 @@ import os, sys, nextrow
 from torch import nn
 
 class Mine(nextrow.TorchLearner):
-    def build(self, n_features, n_targets):
-        return nn.Sequential(nn.Linear(n_features, n_targets), {})
+    def build(self, training):
+        return nn.Sequential(nn.Linear(training.n_features, training.n_targets), {})
 
 try:
-    run = nextrow.run(sys.argv[1], out="run", config={{"models": {{"mine": Mine(epochs=1)}}}}, workers=1)
-    print("mismatches", run.metrics["parity"]["action_mismatches"])
+    config = {{"models": {{"mine": Mine(epochs=1)}}, "bundle": {}}}
+    run = nextrow.run(sys.argv[1], out="run", config=config, workers=1)
+    print("days", run.metrics["holdout"]["n_days"], os.path.exists("run/bundle"))
 except nextrow.NextrowError as error:
     print(error, os.path.exists("run"))
 """
 
 
 @pytest.mark.parametrize(
-    ("layer", "printed"),
+    ("layer", "bundle", "printed"),
     [
-        ("nn.Tanh()", "mismatches 0"),
-        ("nn.Hardshrink()", "mine, before training: the engine lacks the Torch operation 'hardshrink' False"),
-        ("os._exit(3)", "mine, before training: its process died (status 3). False"),
+        ("nn.Tanh()", True, "days 20 True"),
+        ("nn.Hardshrink()", True, "the engine lacks the Torch operation 'hardshrink' False"),
+        ("nn.Hardshrink()", False, "days 20 False"),
+        ("os._exit(3)", True, "mine, before training: its process died (status 3). False"),
     ],
-)  # fmt: skip
-def test_a_net_defined_in_a_script_with_no_main_guard(stand_in, layer, printed):
-    code = OWN_NET.format(layer)
-    assert (
-        subprocess.check_output([sys.executable, "-c", code, stand_in], text=True).strip()
-        == printed
-    )
+)
+def test_a_net_defined_in_a_script_with_no_main_guard(stand_in, layer, bundle, printed):
+    code = OWN_NET.format(layer, bundle)
+    assert printed in subprocess.check_output([sys.executable, "-c", code, stand_in], text=True)

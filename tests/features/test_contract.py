@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 from nextrow import load_data
 from nextrow.engine.lowering import Tables
@@ -9,13 +10,13 @@ from nextrow.engine.machine import Machine
 from nextrow.features.pipeline import TRANSFORMS, fit_pipeline, transformed
 
 PAIR = {"columns": ["feature_1", "feature_7"]}
-SETTINGS = {"sum": PAIR, "ratio": PAIR}
+SETTINGS = {"sum": PAIR, "ratio": PAIR, "apply": {"function": "log"}}
 N_TRAIN, CUT, N_ROWS = 1000, 1203, 1500
 
 
-def outputs(kind, table):
+def outputs(kind, table, **settings):
     store = load_data(table[:N_ROWS])
-    transform = TRANSFORMS[kind](**SETTINGS.get(kind, {}))
+    transform = TRANSFORMS[kind](**SETTINGS.get(kind, settings))
     program, names = fit_pipeline([transform], store, np.arange(N_TRAIN))
     return store, program, names, transformed(program, store, np.arange(N_ROWS))
 
@@ -41,10 +42,57 @@ def test_the_batch_equals_one_row_at_a_time(kind, table):
     assert len(set(names)) == batch.shape[1]
 
 
-def test_values(table):
+def test_new_columns(table):
     a, b = table["feature_1"][:N_ROWS], table["feature_7"][:N_ROWS]
     np.testing.assert_allclose(outputs("sum", table)[-1][:, -1], a + b, rtol=1e-6)
     np.testing.assert_allclose(outputs("ratio", table)[-1][:, -1], a / (b + 1e-5), rtol=1e-5)
+    np.testing.assert_array_equal(outputs("lag", table)[-1][:, 137], b.shift())
+    logs = outputs("apply", table)[-1][:, 137]
+    np.testing.assert_allclose(logs, np.sign(b) * np.log1p(b.abs()), rtol=1e-6)
+
+
+def test_scalings(table):
     scaled = outputs("standardize", table)[-1][:N_TRAIN]
     np.testing.assert_allclose(np.nanmean(scaled, axis=0), 0, atol=1e-4)
     np.testing.assert_allclose(np.nanstd(scaled, axis=0), 1, atol=1e-4)
+    ranks = table["feature_56"][:N_TRAIN].rank(pct=True)
+    normal = outputs("rank_gauss", table)[-1][:N_TRAIN]
+    np.testing.assert_allclose(ndtr(normal[:, 56]), ranks, atol=0.03)
+    assert np.isnan(normal[:, 7]).sum() == table["feature_7"][:N_TRAIN].isna().sum()
+
+
+def test_fills_agree_with_pandas(table):
+    rows = table[:N_ROWS]
+    column, train, days = rows["feature_7"], rows[:N_TRAIN], rows["date"]
+    daily = column.groupby(days).mean()
+    medians = train.groupby("feature_0")["feature_7"].median()
+    cases = [
+        ("forward_fill", {}, column.ffill().fillna(0)),
+        ("training_mean", {"columns": ["feature_7"]}, train["feature_7"].mean()),
+        ("side_median", {}, rows["feature_0"].map(medians)),
+        ("past_day_mean", {"n_days": 3}, days.map(daily.rolling(3, min_periods=1).mean().shift())),
+        (
+            "past_day_mean",
+            {"half_life": 2},
+            days.map(daily.ewm(halflife=2, adjust=False).mean().shift()),
+        ),
+    ]
+    for kind, settings, fill in cases:
+        filled = outputs(kind, table, **settings)[-1][:, 7]
+        np.testing.assert_allclose(filled[days > 0], column.fillna(fill)[days > 0], atol=1e-5)
+
+
+def test_spikes_are_found_filled_and_coded(table):
+    table.loc[:9, "feature_85"] = np.nan
+    column = table["feature_85"][:N_ROWS]
+    filled = outputs("spike_fill", table)[-1]
+    np.testing.assert_array_equal(filled[:, 85], column.fillna(column.min()))
+    assert np.isnan(filled[:, 7]).any()
+
+    _, _, columns, values = outputs("spike_codes", table)
+    spiked = [1, 2, 69, 70, 71, 85, 88, 91, 94, 97, 100, 103, 106]
+    assert [c.name for c in columns[130:]] == [f"spike(feature_{j})" for j in spiked]
+    codes = values[:, 135]
+    for rows in (column.isna(), column == column.min()):
+        np.testing.assert_array_equal(codes == codes[rows][0], rows)
+    assert len(set(codes)) == 10

@@ -42,7 +42,7 @@ def test_a_kaggle_loop(stand_in, table, capsys):
         "pred_df['action'].values[0] = 0",
         "pred_df.action.iloc[0] = 0",
         "pred_df.loc[:, 'action'] = 0",
-        "x = test_df.loc[:, ['weight', 'feature_1']].values; x[:, 1:] = 0; pred_df.action = x[0, 1]",
+        "x = test_df.loc[:, ['weight', 'date']].values; x[:, :1] = 0; pred_df.action = x[0, 0]",
     ],
 )
 def test_idioms_of_2020_still_set_the_action(env, line):

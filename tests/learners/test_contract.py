@@ -9,8 +9,9 @@ from nextrow.learners.learner import Examples, Training
 from nextrow.learners.registry import LEARNERS
 
 SMALL = {
-    "width": 24, "epochs": 12, "batch_size": 100, "learning_rate": 0.02, "dropout": 0.05,
-    "rounds": 150, "min_leaf_rows": 5, "feature_share": 1,
+    "width": 24, "epochs": 12, "batch_size": 100, "learning_rate": 0.04, "dropout": 0.05,
+    "rounds": 150, "min_leaf_rows": 5, "feature_share": 1, "widths": [24], "d_code": 8,
+    "filter_dropout": 0.05,
 }  # fmt: skip
 
 pytestmark = pytest.mark.parametrize("kind", LEARNERS)
@@ -24,7 +25,8 @@ def examples(n_rows, task, seed):
     features = np.random.default_rng(seed).normal(size=(n_rows, 6)).astype(np.float32)
     returns = np.column_stack([features[:, 0], -features[:, 1]]) / 100
     targets = (returns > 0 if task == "classification" else returns).astype(np.float32)
-    return Examples(features, targets, np.ones(n_rows, np.float32))
+    gain = returns[:, 0].astype(np.float32)
+    return Examples(features, targets, np.ones(n_rows, np.float32), np.arange(n_rows) // 50, gain)
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])

@@ -75,3 +75,25 @@ def test_an_early_stopped_classifier_on_named_columns(n_classes):
 def test_linear_trees_are_refused():
     with pytest.raises(UnsupportedModelError, match="linear trees"):
         compile_model(train(linear_tree=True))
+
+
+@pytest.mark.parametrize("max_cat_to_onehot", [1, 100])
+def test_categorical_splits(max_cat_to_onehot):
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random(3000) < 0.1, np.nan, rng.integers(0, 70, 3000))
+    rows, labels = np.c_[codes, rng.normal(size=3000)], np.sin(np.nan_to_num(codes) * 7)
+    params = {"verbosity": -1, "min_data_per_group": 5, "max_cat_to_onehot": max_cat_to_onehot}
+    booster = lightgbm.train(params, lightgbm.Dataset(rows, labels, categorical_feature=[0]), 15)
+    rows[:600, 0] = [*np.arange(-3, 146, 0.25), np.nan, 1e6, -1e6, np.nextafter(-1, 0)]
+    np.testing.assert_allclose(
+        compile_model(booster).predict(rows), booster.predict(rows), atol=1e-6
+    )
+
+
+def test_a_frames_category_labels():
+    frame = pd.DataFrame({"x": X[:, 3], "sector": pd.cut(Y, 4, labels=[*"dacb"], ordered=False)})
+    model = lightgbm.LGBMRegressor(verbosity=-1, min_data_per_group=5).fit(frame, Y)
+    frame["sector"] = pd.Categorical(["new", *frame["sector"][1:]])
+    compiled, wanted = compile_model(model), model.predict(frame)
+    np.testing.assert_allclose(compiled.predict(frame), wanted, atol=1e-6)
+    assert compiled.predict_one(frame.iloc[1].to_dict()) == pytest.approx(wanted[1], abs=1e-6)

@@ -72,6 +72,9 @@ WIRINGS = {
     "signed log": lambda n, x: n.a(x.sign() * x.abs().log1p()).clamp(-1, 0.5),
     "ones": lambda n, x: torch.cat([n.b(x), torch.ones_like(x[:, :1])], dim=1),
     "in place": in_place,
+    "embedding": lambda n, x: n.b(
+        x + F.embedding(x[:, :2].abs().clamp(max=3).long(), n.gain).sum(1)
+    ),
 }
 
 
@@ -100,7 +103,7 @@ def test_a_sample_allows_int16():
         (lambda n, x: n.a(x) if x.sum() > 0 else x, "branches on the values"),
         (lambda n, x: F.dropout(n.a(x)), "random numbers"),
         (lambda n, x: n.a(x) - x.mean(0), "over the batch"),
-        (lambda n, x: n.a(x) - x[:1], "batch differently"),
+        (lambda n, x: n.a(x) - x[:1], "a batch differently"),
         (lambda n, x: (n.a(x), x), "one tensor"),
         (lambda n, x: torch.div(n.a(x), 2, rounding_mode="floor"), "this form"),
     ],

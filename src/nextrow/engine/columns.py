@@ -38,7 +38,7 @@ class ColumnPicker:
             return data
         if isinstance(data, dict):
             values = list(data.values())
-            return np.array([values[i] for i in self._find(list(data))], np.float64).T
+            return np.array([values[i] for i in self._find(list(data))], object).T
         labels = data.keys()
         if labels.dtype.kind == "i" and labels.tolist() == list(range(len(self._names))):
             return data.to_numpy()  # pandas' stand-in for no names at all

@@ -25,6 +25,7 @@ Overrides = Mapping[str, Any] | Iterable[str]
 Condition = Literal["competition_columns", "competition_days", "competition_size"]
 ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
 
+_FOLD_SIZES = ("validation.holdout_days", "validation.n_folds", "validation.valid_days")
 REFIT_ON_ALL_DAYS = {"validation.holdout_days": 0, "serve": "refit"}
 
 
@@ -155,7 +156,11 @@ def load_config(
         loaded = changed if condition in (conditions or ()) else loaded
     if conditions is not None:
         loaded = loaded.model_copy(update={"when": {}})
-    for key, value in override_pairs(overrides).items():
+    changes = override_pairs(overrides)
+    if "validation.folds" not in changes and any(changes.get(key) for key in _FOLD_SIZES):
+        # Sizes given here would be ignored, or contradicted, by a preset's explicit days.
+        changes["validation.folds"] = None
+    for key, value in changes.items():
         loaded = _overridden(loaded, key.split("."), value, f"setting {key}")
     return loaded
 

@@ -81,7 +81,9 @@ def filter_resnet(
     parts = [ByteDropout(dropout)(_normalised(ops.take(row, major, axis=1))), filtered]
     if training.code_places:
         ends = np.cumsum([0, *(training.columns[j].n_codes for j in training.code_places)])
-        codes = ops.cast(ops.take(row, training.code_places, axis=1), "int32") + ends[:-1].astype("int32")
+        codes = ops.cast(ops.take(row, training.code_places, axis=1), "int32") + ends[:-1].astype(
+            "int32"
+        )
         parts.append(layers.Flatten()(layers.Embedding(int(ends[-1]), d_code)(codes)))
     hidden = _blocks(layers.concatenate(parts), [width, width], "mish", dropout)
     hidden = _blocks(layers.concatenate([hidden, filtered]), [width, width // 2], "mish", dropout)

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import layers, tree
 
-from nextrow.engine.errors import UnsupportedModelError
+from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.program import Program
 from nextrow.learners.export.symbols import Builder, Symbol
 
@@ -110,6 +110,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Mean": lambda b, op, x: b.mean(x, _axes(op.axis), op.keepdims),
     "Clip": lambda b, op, x: b.clip(x, op.x_min, op.x_max),
     "Cast": _cast,
+    "ConvertToTensor": lambda b, op, x: _cast(b, op, x) if op.dtype else x,
     "ReLU": _relu,
     "Relu": lambda b, op, x: b.clip(x, low=0),
     "Relu6": lambda b, op, x: b.clip(x, 0, 6),
@@ -174,6 +175,12 @@ def _run(b: Builder, function: Callable[..., Any], *args: Any, **kwargs: Any) ->
     return tree.map_structure(value_of, function(*args, **kwargs))
 
 
+def _activate(b: Builder, function: Callable[..., Any], x: Symbol) -> Symbol:
+    # These two do not take symbolic tensors, so they are looked up.
+    twins = {keras.activations.mish: "Mish", keras.activations.hard_silu: "HardSilu"}
+    return _OPERATIONS[twins[function]](b, None, x) if function in twins else _run(b, function, x)
+
+
 def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
     name = type(operation).__name__
     is_keras_own = type(operation).__module__.startswith("keras.")
@@ -183,18 +190,18 @@ def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
         raise UnsupportedModelError(f"the engine lacks the mask that {name} is given")
     if isinstance(operation, _IDENTITIES):
         return args[0]
+    if is_keras_own and name == "Activation":
+        return _activate(b, operation.activation, args[0])
     if is_keras_own and name == "Dense":
         linear = b.dense(args[0], _array(operation.kernel).T, _array(operation.bias, 0.0))
-        return _run(b, operation.activation, linear)
+        return _activate(b, operation.activation, linear)
     try:
         if is_keras_own and name in _OPERATIONS:
             return _OPERATIONS[name](b, operation, *args, *kwargs.values())
         if isinstance(operation, layers.Layer):
             return _run(b, operation.call, *args, **kwargs)
     except UnsupportedModelError as error:
-        if is_keras_own and not isinstance(
-            operation, keras.Model | layers.Lambda | layers.Activation
-        ):
+        if is_keras_own and not isinstance(operation, keras.Model | layers.Lambda):
             raise UnsupportedModelError(f"{name}: {error}") from None
         raise
     except (TypeError, ValueError, AttributeError, NotImplementedError):
@@ -217,3 +224,11 @@ def keras_program(
     if not isinstance(output, Symbol):
         raise UnsupportedModelError("the model must return one tensor that depends on its input")
     return builder.finish(output), output.shape[1:]
+
+
+def guess_inputs(model: Any) -> int:
+    inputs = getattr(model, "inputs", None)
+    shape = inputs[0].shape if inputs else (model.get_build_config() or {}).get("input_shape")
+    if not shape or len(shape) != 2 or not isinstance(shape[1], int):
+        raise NextrowError("cannot tell how many inputs the model takes; pass n_features")
+    return shape[1]

@@ -1,6 +1,7 @@
 """LightGBM boosters, read from their saved text."""
 
 import math
+import re
 from typing import Any
 
 from nextrow.engine.errors import UnsupportedModelError
@@ -31,6 +32,19 @@ def lightgbm_program(booster: Any) -> Program:
         program.affine(program.output, 1 / len(outputs[0]))
     _add_link(program, *header.get("objective", ["custom"]))
     return program
+
+
+def lightgbm_categories(booster: Any) -> dict[int, list[Any]]:
+    """The labels of each column that was categorical in the training frame, by its place."""
+    labels = booster.pandas_categorical or []
+    listed = re.search(r"\[categorical_feature: ([\d,]*)\]", booster.model_to_string())
+    places = sorted(map(int, filter(None, listed[1].split(",")))) if listed else []
+    if labels and len(labels) != len(places):
+        raise UnsupportedModelError(
+            "the booster does not record which columns its category labels belong to; train it "
+            "with exactly the frame's category columns as categorical features"
+        )
+    return dict(zip(places, labels, strict=False))
 
 
 def _fields(text: str) -> dict[str, list[str]]:

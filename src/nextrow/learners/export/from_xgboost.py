@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+import xgboost
+from scipy.special import logit, softmax
 
 from nextrow.engine.errors import UnsupportedModelError
 from nextrow.engine.forest import MISSING_GOES_LEFT
@@ -23,7 +24,34 @@ _LINKS = {
 }  # fmt: skip
 
 
-def xgboost_program(booster: Any) -> Program:
+def read_xgboost(model: Any) -> tuple[Program, Any, Any, Any, Any]:
+    """The program, the model's own outputs, and its column names, categories and classes."""
+    is_wrapper = hasattr(model, "get_booster")
+    whole = booster = model.get_booster() if is_wrapper else model
+    # A wrapper predicts up to its best round, and a bare booster with every tree.
+    if is_wrapper and booster.attr("best_iteration") is not None:
+        booster = booster[: booster.best_iteration + 1]
+    program = xgboost_program(booster, model.missing if is_wrapper else np.nan)
+    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    classes = getattr(model, "classes_", None)
+    if classes is not None and program.d_out > 1 and not objective.startswith("multi:"):
+        raise UnsupportedModelError("the engine lacks multi-label classifiers; compile its booster")
+    if classes is None and objective == "multi:softmax":
+        classes = np.arange(program.d_out, dtype=np.float32)
+
+    def own_outputs(rows: np.ndarray) -> np.ndarray:
+        matrix = xgboost.DMatrix(rows, feature_types=whole.feature_types, enable_categorical=True)
+        wants_margin = objective == "multi:softmax"
+        outputs = booster.predict(matrix, output_margin=wants_margin, validate_features=False)
+        return softmax(outputs, axis=1) if wants_margin else outputs
+
+    stored = whole.get_categories(export_to_arrow=True)
+    labels = [] if stored.empty() else [values for _, values in stored.to_arrow()]
+    categories = {j: values.to_pylist() for j, values in enumerate(labels) if values is not None}
+    return program, own_outputs, whole.feature_names, categories, classes
+
+
+def xgboost_program(booster: Any, missing: float = np.nan) -> Program:
     """The program for `booster.predict`, with all of its trees. Slice it first to use fewer."""
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, sizes, boosted = (
@@ -49,7 +77,12 @@ def xgboost_program(booster: Any) -> Program:
     # XGBoost rounds its input to float32, as any node of the engine does.
     program = Program(int(sizes["num_feature"]))
     trees = forest_program(program.d_in, outputs, base.tolist(), _read_node)
-    margin = program.attach(trees, program.add("concat", INPUT))
+    row = program.add("concat", INPUT)
+    if not np.isnan(missing):
+        # 0 / 0 turns the value that stands for missing into NaN, and all others are times 1.
+        differs = program.activation(program.affine(row, shift=-missing), "sign")
+        row = program.add("multiply", row, program.add("divide", differs, differs))
+    margin = program.attach(trees, row)
     if link == "softmax":
         program.add("softmax", margin)
     elif link:
