@@ -1,4 +1,4 @@
-"""Generate or prepare data: `python data.py --help`. The same as `nextrow data`."""
+"""Download, generate or prepare data: `python data.py --help`. The same as `nextrow data`."""
 
 from nextrow.cli.main import main
 

@@ -1,9 +1,10 @@
 """`from iter_env import make_env`, or `python iter_env.py BUNDLE DATA` to replay a bundle."""
 
-from nextrow.cli.main import main
 from nextrow.kaggle.simulator import make_env
 
 __all__ = ["make_env"]
 
 if __name__ == "__main__":
+    from nextrow.cli.main import main
+
     main("replay")

@@ -19,9 +19,12 @@ NET = {
 }  # fmt: skip
 SCHEDULE = {key: NET[key] for key in ("epochs", "patience", "batch_size", "learning_rate")}
 FILL, SCALE, LOG = "past_day_mean", "standardize", {"kind": "apply", "function": "log"}
+TABM, TREES = SCHEDULE | {"kind": "tabm", "n_heads": 4}, {"kind": "lightgbm", "rounds": 200}
+ABS, SOFT = {"kind": "apply", "function": "abs"}, {"targets": {"softness": 0.2}}
+COMBINED = SOFT | {"transforms": ["rank_gauss", FILL], "averaging": True, "weight_decay": 0.3}
 VARIANTS = {
     "base": NET,
-    "soft_labels": NET | {"targets": {"softness": 0.2}},
+    "soft_labels": NET | SOFT,
     "rank_gauss": NET | {"transforms": ["rank_gauss", FILL]},
     "log_inputs": NET | {"transforms": [SCALE, LOG | {"append": False}, FILL]},
     "abs_resp_weights": NET | {"loss_weight": "abs_resp"},
@@ -36,9 +39,16 @@ VARIANTS = {
     "neutralised_by_half": NET | {"neutralize": 0.5},
     "weight_decay": NET | {"weight_decay": 0.3},
     "dropout_0_05": NET | {"dropout": 0.05},
-    "tabm": SCHEDULE | {"kind": "tabm", "n_heads": 4},
+    "tabm": TABM,
     "supervised_autoencoder": SCHEDULE | {"kind": "supervised_autoencoder", "widths": [128, 128]},
-    "lightgbm": {"kind": "lightgbm", "rounds": 200},
+    "lightgbm": TREES,
+    "lightgbm_soft_labels": TREES | SOFT,
+    "weight_averaging": NET | {"averaging": True},
+    "abs_features": NET | {"transforms": ["rank_gauss", FILL, ABS]},
+    "combined": NET | COMBINED,
+    "tabm_combined": TABM | COMBINED,
+    "tabm_combined_abs": TABM | COMBINED | {"transforms": ["rank_gauss", FILL, ABS]},
+    "tabm_combined_narrow": TABM | COMBINED | {"width": 64, "n_heads": 8, "dropout": 0.2},
 }
 
 

@@ -3,9 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -97,6 +97,14 @@ def replacing(path: Path) -> Iterator[Path]:
             path.rename(scratch / f"{path.name}.old")
         draft.replace(path)
         receipt.write_text(new)
+
+
+@contextmanager
+def replacing_all(folder: Path, names: Sequence[str]) -> Iterator[dict[str, Path]]:
+    """`replacing` for several names. The first takes its place last, so it marks a whole set."""
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(replacing(folder / name)) for name in names}
+        remove_output(folder / names[0])
 
 
 @contextmanager

@@ -131,7 +131,10 @@ def test_unsorted_days_are_sorted_stably_and_by_time_of_day():
 
 
 def test_named_columns_never_make_a_return_a_feature():
-    text, options = "d,gain,f10,f2\n1,0.5,10,2\n", {"day": "d", "weight": 1, "returns": "gain"}
+    text, options = (
+        "d,gain,f10,f2,resp_1\n1,0.5,10,2,0\n",
+        {"day": "d", "weight": 1, "returns": "gain"},
+    )
     store = load(text, features="*", **options)
     assert (store.schema.features, store.weight.tolist()) == (("f2", "f10"), [1])
     with pytest.raises(NextrowError, match="'gain': a feature cannot be"):

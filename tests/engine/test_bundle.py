@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import nextrow
@@ -39,7 +40,7 @@ def test_features_are_matched_by_name(finished_run, table):
     bundle, row = finished_run.bundle, table[:1]
     wanted = bundle.stream().score(row[bundle.features].to_numpy()[0], 0)
     shuffled = row[row.columns[::-1]].rename(columns=str.upper)
-    for form in (shuffled, shuffled.iloc[0], shuffled.iloc[0].to_dict()):
+    for form in (shuffled, shuffled.iloc[0], shuffled.iloc[0].to_dict(), pl.from_pandas(shuffled)):
         assert bundle.stream().score(form, 0) == wanted
     with pytest.raises(NextrowError, match="lacks the features 'feature_7'"):
         bundle.stream().score(row.drop(columns="feature_7"), 0)

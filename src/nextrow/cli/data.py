@@ -7,8 +7,11 @@ import typer
 from typer import Argument, Option
 
 from nextrow.cli.options import with_data_options
+from nextrow.kaggle.competition import COMPETITION
 
-app = typer.Typer(no_args_is_help=True, help="Make or prepare data.", add_completion=False)
+app = typer.Typer(
+    no_args_is_help=True, help="Make, download or prepare data.", add_completion=False
+)
 
 OutFile = Annotated[Path, Option(help="A .csv (or .csv.gz, .zip), .parquet or .feather file.")]
 
@@ -35,6 +38,18 @@ def sample(out: OutFile = Path("data/sp500-sample.csv")) -> None:
     from nextrow.data.sample import write_sample
 
     print(f"Wrote {write_sample(out)}")
+
+
+@app.command()
+def download(
+    competition: Annotated[str, Option(help="Its slug.")] = COMPETITION,
+    file: Annotated[str, Option(help="Which of its files.")] = "train.csv",
+    out: Annotated[Path, Option(help="A folder.")] = Path("data"),
+) -> None:
+    """Fetch a competition's file with Kaggle's client."""
+    from nextrow.kaggle import client
+
+    print(f"Wrote {client.download(competition, file, out)}")
 
 
 @app.command()

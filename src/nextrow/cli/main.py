@@ -1,4 +1,4 @@
-"""`nextrow run`, `replay` and `score`, and the entry point."""
+"""The top-level commands, and the entry point."""
 
 import json
 import sys
@@ -11,6 +11,7 @@ from typer import Argument, Option
 from nextrow.cli import data as data_commands
 from nextrow.cli.options import with_data_options
 from nextrow.engine.errors import NextrowError
+from nextrow.kaggle.competition import COMPETITION, LIMIT_HOURS, TEST_ROWS
 
 app = typer.Typer(
     help="From a table of trading opportunities to an ensemble that answers one row at a time.",
@@ -111,6 +112,37 @@ def score(
 
     outcome = score_submission(submission, data, **options)
     print(json.dumps(outcome.metrics, indent=1) if as_json else outcome)
+
+
+@app.command()
+def kernel(
+    bundle: Annotated[Path, Argument(help="A bundle, or a run's folder.")],
+    user: Annotated[str, Option(help="Your Kaggle user name.")],
+    out: Annotated[Path, Option(help="Gets kernel/ and dataset/.")],
+    competition: Annotated[str, Option(help="Its slug.")] = COMPETITION,
+    name: Annotated[str, Option(help="The kernel's slug.")] = "nextrow-kernel",
+    notebook: Annotated[bool, Option("--notebook", help="A notebook, and not a script.")] = False,
+    data: Annotated[Path | None, Option(help="Rehearse on this.", show_default="synthetic")] = None,
+    days: Annotated[str | None, Option(help="The days of --data to rehearse on.")] = None,
+    rows: Annotated[int, Option(help="The size of the hidden test.")] = TEST_ROWS,
+    limit_hours: Annotated[float, Option(help="Its time limit.")] = LIMIT_HOURS,
+    push: Annotated[bool, Option("--push", help="Upload both, with Kaggle's client.")] = False,
+    trust_code: TrustCode = False,
+) -> None:
+    """Export a bundle as a Kaggle kernel and a private dataset, and rehearse them."""
+    from nextrow.kaggle import client
+    from nextrow.kaggle.export import export_kernel
+
+    exported = export_kernel(
+        bundle, user, out, competition=competition, name=name, notebook=notebook, data=data,
+        days=days, n_rows=rows, limit_hours=limit_hours, trust_code=trust_code,
+    )  # fmt: skip
+    if not push:
+        print(exported)
+        return
+    print(*exported.summary(), sep="\n")
+    version = client.push(out, exported.metrics["dataset"])
+    print(f"Pushed. When the kernel has run, submit it:\n  {exported.commands(version)[-1]}")
 
 
 def main(*command: str) -> None:

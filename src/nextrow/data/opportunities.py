@@ -112,6 +112,8 @@ def _named_features(table: Table, patterns: tuple[str, ...], reserved: set[str])
             column_key(column): column
             for column in table.columns
             if fnmatchcase(column_key(column), key)
+            # A pattern never picks up the competition's other returns.
+            and not re.fullmatch("resp(_.*)?", column_key(column))
             and not column.startswith(("Unnamed: ", "__index"))
         }
         if not matches.keys() - reserved:

@@ -49,9 +49,9 @@ class DataOptions(Settings):
 class Schema(Settings):
     """The columns of a day store. `returns[0]` is the one that a trade earns."""
 
-    kind: Literal["table", "prices"]
-    day: str
-    weight: str
     features: tuple[str, ...]
-    returns: tuple[str, ...]
-    horizon: int
+    kind: Literal["table", "prices"] = "table"
+    day: str = "date"
+    weight: str = "weight"
+    returns: tuple[str, ...] = ("resp",)
+    horizon: int = 0

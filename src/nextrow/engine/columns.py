@@ -25,6 +25,11 @@ def some_of(names: Sequence[Any], most: int = 6) -> str:
     return ", ".join(repr(name) for name in names[:most]) + rest
 
 
+def has_names(data: Any) -> bool:
+    """Whether it is a pandas or polars frame, a pandas series, or a dict."""
+    return hasattr(data, "columns") or hasattr(data, "keys")
+
+
 class ColumnPicker:
     """Takes named values out of a frame, a series or a dict. Arrays pass as they are."""
 
@@ -34,15 +39,16 @@ class ColumnPicker:
         self._positions = np.zeros(0, np.intp)
 
     def __call__(self, data: Any) -> Any:
-        if isinstance(data, np.ndarray) or not hasattr(data, "keys"):
+        if isinstance(data, np.ndarray) or not has_names(data):
             return data
         if isinstance(data, dict):
             values = list(data.values())
             return np.array([values[i] for i in self._find(list(data))], object).T
-        labels = data.keys()
-        if labels.dtype.kind == "i" and labels.tolist() == list(range(len(self._names))):
+        labels = data.columns if hasattr(data, "columns") else data.index
+        is_numbered = labels is not self._labels and len(labels) and not isinstance(labels[0], str)
+        if is_numbered and list(labels) == list(range(len(self._names))):
             return data.to_numpy()  # pandas' stand-in for no names at all
-        return data.to_numpy()[..., self._find(labels)]
+        return data.to_numpy().take(self._find(labels), axis=-1)
 
     def _find(self, labels: Any) -> np.ndarray:
         # Every frame of a replay shares one index of columns, so the first test is enough there.

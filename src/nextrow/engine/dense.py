@@ -22,9 +22,10 @@ LANES = 16
 TILE_ROWS = 6
 _PREFETCH_BYTES = 4096
 
-# The widest panel for one row, and the widest tile for six, that the CPU's registers hold.
+# The widths, widest first, whose sums fit in the CPU's registers: for one row, and for six.
 _HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
-_WIDEST_PANEL, _WIDEST_TILE = (128, 64) if _HAS_AVX512 else (64, LANES)
+_PANEL_WIDTHS = (128, 96, 64, 48, 32, 16) if _HAS_AVX512 else (64, 48, 32, 16)
+_TILE_WIDTHS = (64, 48, 32, 16) if _HAS_AVX512 else (16,)
 
 
 def padded(width: int) -> int:
@@ -33,11 +34,11 @@ def padded(width: int) -> int:
 
 
 @kernel
-def _panel_width(n_outputs_left: int) -> int:
-    width = _WIDEST_PANEL
-    while width > n_outputs_left:
-        width //= 2
-    return width
+def _widest(widths: tuple[int, ...], n_outputs_left: int) -> int:
+    for width in widths:
+        if width <= n_outputs_left:
+            return width
+    return LANES
 
 
 def pack_dense(weight: np.ndarray, bias: np.ndarray, int16: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +51,7 @@ def pack_dense(weight: np.ndarray, bias: np.ndarray, int16: bool) -> tuple[np.nd
         weight = np.rint(weight / scale[:, None]).astype(np.int16)
     panels: list[np.ndarray] = []
     while len(weight):
-        width = _panel_width.py_func(len(weight))
+        width = _widest.py_func(_PANEL_WIDTHS, len(weight))
         panels.append(weight[:width].T.ravel())
         weight = weight[width:]
     return np.concatenate(panels), np.concatenate([scale, bias])
@@ -66,25 +67,29 @@ def _prefetch_ahead(builder: Any, address: Any, n_bytes: int) -> None:
         builder.call(prefetch, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
 
 
-def _tile(n_rows: int, width: int) -> Any:
-    """Make an intrinsic for `n_rows` rows times `width` outputs.
+def _tile(n_rows: int, widths: tuple[int, ...]) -> Any:
+    """Make an intrinsic for `n_rows` rows times any of these numbers of outputs.
 
     numba's vectoriser will not hold such a tile in registers, so the loop is written with
     LLVM's portable vectors, which each CPU splits into the width that it has.
     """
     floats = ir.VectorType(ir.FloatType(), LANES)
-    cells = [(row, lane) for row in range(n_rows) for lane in range(0, width, LANES)]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for width in widths:
+            with builder.if_then(builder.icmp_signed("==", args[-1], args[-1].type(width))):
+                generate_width(context, builder, signature, args, width)
+
+    def generate_width(context: Any, builder: Any, signature: Any, args: Any, width: int) -> None:
+        cells = [(row, lane) for row in range(n_rows) for lane in range(0, width, LANES)]
         weights, scale, bias, x, out = (
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[:5], args[:5])
         )
-        d_in, panel_width, row_stride = args[5:]
+        d_in, panel_width, row_stride = args[5:8]
         stored = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(floats, [floats] * 3), f"llvm.fmuladd.v{LANES}f32"
-        )
+        name, kind = f"llvm.fmuladd.v{LANES}f32", ir.FunctionType(floats, [floats] * 3)
+        multiply_add = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
 
         def vector_at(base: Any, index: int, kind: Any = floats) -> Any:
             return builder.bitcast(builder.gep(base, [d_in.type(index)]), kind.as_pointer())
@@ -94,7 +99,8 @@ def _tile(n_rows: int, width: int) -> Any:
 
         def broadcast(value: Any) -> Any:
             first = builder.insert_element(floats(None), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+            mask = ir.VectorType(ir.IntType(32), LANES)([0] * LANES)
+            return builder.shuffle_vector(first, first, mask)
 
         sums = {cell: cgutils.alloca_once_value(builder, floats(None)) for cell in cells}
         with cgutils.for_range(builder, d_in) as loop:
@@ -115,15 +121,14 @@ def _tile(n_rows: int, width: int) -> Any:
 
     @intrinsic
     def tile(  # type: ignore[no-untyped-def]
-        typing_context, weights, scale, bias, x, out, d_in, panel_width, row_stride
+        typing_context, weights, scale, bias, x, out, d_in, panel_width, row_stride, width
     ):
-        return types.void(weights, scale, bias, x, out, *[types.intp] * 3), generate
+        return types.void(weights, scale, bias, x, out, *[types.intp] * 4), generate
 
     return tile
 
 
-_row_16, _row_32, _row_64, _row_128 = (_tile(1, width) for width in (16, 32, 64, 128))
-_rows_narrow, _rows_wide = _tile(TILE_ROWS, LANES), _tile(TILE_ROWS, _WIDEST_TILE)
+_one_row, _several_rows = _tile(1, _PANEL_WIDTHS), _tile(TILE_ROWS, _TILE_WIDTHS)
 
 
 @kernel
@@ -142,23 +147,18 @@ def dense(
     n_tiled = n_rows - n_rows % TILE_ROWS
     first = 0
     while first < d_padded:
-        width = _panel_width(d_padded - first)
-        for j in range(first, first + width, _WIDEST_TILE if width >= _WIDEST_TILE else LANES):
-            panel = weights[first * d_in + j - first :]
-            scale, bias = terms[j:], terms[d_padded + j :]
+        width, j = _widest(_PANEL_WIDTHS, d_padded - first), first
+        while n_tiled and j < first + width:
+            part = _widest(_TILE_WIDTHS, first + width - j)
+            panel, scale, bias = (
+                weights[first * d_in + j - first :],
+                terms[j:],
+                terms[d_padded + j :],
+            )
             for at in range(0, n_tiled * stride, TILE_ROWS * stride):
-                if width >= _WIDEST_TILE:
-                    _rows_wide(panel, scale, bias, x[at:], out[at + j :], d_in, width, stride)
-                else:
-                    _rows_narrow(panel, scale, bias, x[at:], out[at + j :], d_in, width, stride)
+                _several_rows(panel, scale, bias, x[at:], out[at + j :], d_in, width, stride, part)
+            j += part
         panel, scale, bias = weights[first * d_in :], terms[first:], terms[d_padded + first :]
         for at in range(n_tiled * stride, n_rows * stride, stride):
-            if width == 128:
-                _row_128(panel, scale, bias, x[at:], out[at + first :], d_in, width, stride)
-            elif width == 64:
-                _row_64(panel, scale, bias, x[at:], out[at + first :], d_in, width, stride)
-            elif width == 32:
-                _row_32(panel, scale, bias, x[at:], out[at + first :], d_in, width, stride)
-            else:
-                _row_16(panel, scale, bias, x[at:], out[at + first :], d_in, width, stride)
+            _one_row(panel, scale, bias, x[at:], out[at + first :], d_in, width, stride, width)
         first += width

@@ -22,7 +22,7 @@ class Machine:
     def __init__(self, tables: Tables) -> None:
         self.d_in, self.d_out = tables.d_in, tables.d_out
         self.state = aligned_copy(tables.first_state)
-        self._tables = tables
+        self._tables, self._row_shapes = tables, [(self.d_in,), (1, self.d_in)]
         self._memory = (
             *tables.constants,
             self.state,
@@ -38,15 +38,17 @@ class Machine:
         self._calls = [(table, *one_row) for table in (*tables.routes, tables.observe)]
         # Compile now, on no rows, so that the first answer is as quick as the rest.
         execute(tables.observe, *self._memory, rows[:0], self._day, outputs)
+        # The types never change, so each row can skip numba's search for them.
+        self._execute = execute.get_overload(execute.signatures[0])
 
     def answer_one(self, row: Any, day: float = 0, route: int = 0) -> np.ndarray:
         """Run one row. The result is a buffer that the next call overwrites."""
         row = np.asarray(row)
-        if row.size != self.d_in or row.shape[-1:] not in ((self.d_in,), ()):
+        if row.shape not in self._row_shapes:
             raise NextrowError(f"expected a row of {self.d_in} values, got shape {row.shape}")
         self._row[:] = row
         self._day[0] = day
-        if execute(*self._calls[route]) >= 0:
+        if self._execute(*self._calls[route]) >= 0:
             raise _step_failure(day)
         return self._output
 

@@ -3,7 +3,6 @@
 import json
 import os
 import time
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,12 +29,11 @@ from nextrow.experiment.judge import Judge
 from nextrow.experiment.plan import Plan, make_plan
 from nextrow.experiment.runs import Run
 from nextrow.experiment.training import train
-from nextrow.files import PathLike, check_replaceable, remove_output, replacing
+from nextrow.files import PathLike, check_replaceable, remove_output, replacing_all
 from nextrow.kaggle.timing import latency_card
 from nextrow.learners.registry import require_framework
 from nextrow.report.page import render_report
 
-# Outputs take their places in reverse order, so new metrics mean that all else is new.
 _OUTPUTS = (runs.METRICS, runs.REPORT, runs.HOLDOUT, runs.OUT_OF_FOLD, runs.BUNDLE)
 
 
@@ -153,8 +151,7 @@ def _publish(
     folder: Path, metrics: dict[str, Any], outputs: dict[str, Any], seconds: np.ndarray | None
 ) -> None:
     names = [name for name in _OUTPUTS if name in (runs.METRICS, runs.REPORT, *outputs)]
-    with ExitStack() as stack:
-        drafts = {name: stack.enter_context(replacing(folder / name)) for name in names}
+    with replacing_all(folder, names) as drafts:
         for name, output in outputs.items():
             if isinstance(output, Bundle):
                 output.save(drafts[name])
@@ -163,7 +160,7 @@ def _publish(
         page = render_report(metrics, outputs.get(runs.HOLDOUT, outputs[runs.OUT_OF_FOLD]), seconds)
         drafts[runs.REPORT].write_text(page, encoding="utf-8")
         drafts[runs.METRICS].write_text(json.dumps(metrics, indent=1, allow_nan=False))
-        for name in (runs.METRICS, *(name for name in _OUTPUTS if name not in names)):
+        for name in set(_OUTPUTS) - set(names):
             remove_output(folder / name)
 
 

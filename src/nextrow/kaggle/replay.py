@@ -15,6 +15,7 @@ from nextrow.data.schema import DataOptions, Schema
 from nextrow.data.store import DayStore
 from nextrow.engine.bundle import Bundle, load_bundle
 from nextrow.engine.errors import NextrowError
+from nextrow.engine.serving import play
 from nextrow.engine.stream import Stream
 from nextrow.files import PathLike
 from nextrow.kaggle.simulator import ApiError, Days, Env, rows_of_days
@@ -50,12 +51,7 @@ def replay(
     store = open_store(data, DataOptions.parse(options, "the data options"), like)
     rows = rows_of_days(store, days)
     env = Env(store, rows, out, quiet=True)
-    stream = warmed_stream(bundle, store, rows.start)
-    places = 1 + np.array(store.feature_places(bundle.features))
-    for test_df, pred_df in env.iter_test():
-        row = test_df.to_numpy()[0]
-        pred_df.to_numpy()[0] = stream.step(row[places], row[-1], row[0])
-        env.predict(pred_df)
+    play(env, bundle.features, warmed_stream(bundle, store, rows.start).step)
 
     assert env.outcome is not None
     if bundle.last_day_seen is not None:

@@ -82,15 +82,17 @@ class Env:
         self._actions: list[int] = []
         self._used_frames: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._started = False
+        self._made_at = self._started_at = time.perf_counter()
         self._waiting_for: int | None = None
         self._own_seconds = 0.0
+        self._index, self._action_columns = pd.Index([]), pd.Index(["action"])
         self.outcome: Outcome | None = None
 
     def iter_test(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """Yield (test_df, pred_df) for each row. `predict` must follow each."""
         if self._started:
             raise ApiError("iter_test() may be called only once; make a new env to start again")
-        self._started = True
+        self._started, self._started_at = True, time.perf_counter()
         return self._play()
 
     def predict(self, prediction_df: pd.DataFrame) -> None:
@@ -105,10 +107,11 @@ class Env:
                 "this frame was given for an earlier row; Kaggle keeps each frame, so changing "
                 "one again would spoil the submission"
             )
+        # The frame that was handed out needs no second look at its labels.
         index, columns = frame.index, frame.columns
-        if len(index) != 1 or index[0] != ts_id:
+        if index is not self._index and (len(index) != 1 or index[0] != ts_id):
             raise self._fault(f"the frame's index is {list(index[:3])}, and must be [{ts_id}]")
-        if len(columns) != 1 or columns[0] != "action":
+        if columns is not self._action_columns and list(columns) != ["action"]:
             raise self._fault(
                 f"the frame's columns are {list(columns[:5])}, and must be ['action']"
             )
@@ -123,7 +126,6 @@ class Env:
     def _play(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         store, end, seconds = self._store, self._rows.stop, []
         test_columns = pd.Index(["weight", *store.schema.features, "date"])
-        action_columns = pd.Index(["action"])
         with progress("Replaying") as report:
             for start in range(self._start, end, _CHUNK_ROWS):
                 part = slice(start, min(start + _CHUNK_ROWS, end))
@@ -132,9 +134,9 @@ class Env:
                 )
                 ones, ids = np.ones((len(values), 1), np.int64), pd.Index(store.ts_id[part])
                 for i, ts_id in enumerate(ids.tolist()):
-                    index = ids[i : i + 1]
+                    index = self._index = ids[i : i + 1]
                     test_df = RowFrame(values[i : i + 1], index, test_columns, copy=False)
-                    pred_df = ActionFrame(ones[i : i + 1], index, action_columns, copy=False)
+                    pred_df = ActionFrame(ones[i : i + 1], index, self._action_columns, copy=False)
                     self._waiting_for, began = ts_id, time.perf_counter()
                     yield test_df, pred_df
                     seconds.append(time.perf_counter() - began - self._own_seconds)
@@ -151,6 +153,7 @@ class Env:
         metrics = {
             "all_days": judge(self._store, rows, action),
             "latency": latency_card(seconds[n_warm:]),
+            "startup_seconds": self._started_at - self._made_at,
         }
         self.outcome = Outcome(ts_id, action, metrics)
         if not self._quiet:

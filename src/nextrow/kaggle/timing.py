@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-TEST_ROWS = 1_100_000
-LIMIT_HOURS = 5
-API_SECONDS_A_ROW = 0.003
+from nextrow.kaggle.competition import API_SECONDS_A_ROW, LIMIT_HOURS, TEST_ROWS
+
+
+def projected_hours(seconds_a_row: float, n_rows: int = TEST_ROWS) -> float:
+    return (seconds_a_row + API_SECONDS_A_ROW) * n_rows / 3600
 
 
 def latency_card(seconds: np.ndarray) -> dict[str, Any]:
     """Summarise the time that each row took."""
     p50, p99 = np.percentile(seconds, [50, 99])
-    hours = float(seconds.mean() + API_SECONDS_A_ROW) * TEST_ROWS / 3600
+    hours = projected_hours(float(seconds.mean()))
     return {
         "p50_us": float(p50) * 1e6,
         "p99_us": float(p99) * 1e6,

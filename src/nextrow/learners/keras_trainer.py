@@ -54,10 +54,10 @@ class KerasTrainer(Trainer):
     def outputs(self, features: np.ndarray) -> np.ndarray:
         return self._outputs(features).numpy()
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> list[np.ndarray]:
         return self._net.get_weights()
 
-    def restore(self, snapshot: Any) -> None:
+    def restore(self, snapshot: list[np.ndarray]) -> None:
         self._net.set_weights(snapshot)
 
     def export(self) -> Program:

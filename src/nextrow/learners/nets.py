@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -22,6 +22,7 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 WITH_SPIKE_CODES = (SpikeCodes(), PastDayMean(), Standardize())
 
 _PREDICT_ROWS = 2048
+_SNAPSHOTS_AN_EPOCH = 20
 
 
 class Trainer(ABC):
@@ -36,10 +37,11 @@ class Trainer(ABC):
         """The net's float32 outputs at inference: logits, or standardised values."""
 
     @abstractmethod
-    def snapshot(self) -> Any: ...
+    def snapshot(self) -> list[np.ndarray]:
+        """A copy of all weights and running statistics."""
 
     @abstractmethod
-    def restore(self, snapshot: Any) -> None: ...
+    def restore(self, snapshot: list[np.ndarray]) -> None: ...
 
     @abstractmethod
     def export(self) -> Program:
@@ -56,6 +58,8 @@ class NetLearner(Learner):
     restart_epochs : int, optional
         The learning rate falls along a cosine, and starts again after this many epochs.
         By default it falls once, over all `epochs`.
+    averaging : bool
+        Judge and keep an average of the weights along the way, in which later ones count more.
     """
 
     transforms: tuple[AnyTransform, ...] = (PastDayMean(), Standardize())
@@ -67,6 +71,7 @@ class NetLearner(Learner):
     weight_decay: float = Field(default=0.0, ge=0)
     label_smoothing: float = Field(default=0.005, ge=0, lt=1)
     clip_norm: float | None = Field(default=None, gt=0)
+    averaging: bool = False
     fine_tuning: FineTuning | None = None
 
     @abstractmethod
@@ -84,8 +89,7 @@ class NetLearner(Learner):
         else:
             centre, scale = train.targets.mean(axis=0), train.targets.std(axis=0).clip(1e-12)
             targets = (train.targets - centre) / scale
-        train, tuning = train._replace(targets=targets), self.fine_tuning
-        trainer, rng = self.trainer(training), np.random.default_rng(training.seed)
+        train, trainer = train._replace(targets=targets), self.trainer(training)
 
         def predict(features: np.ndarray) -> np.ndarray:
             parts = np.array_split(features, max(1, math.ceil(len(features) / _PREDICT_ROWS)))
@@ -105,24 +109,54 @@ class NetLearner(Learner):
                 program.affine(program.output, scale, centre)
             return program
 
-        n_epochs = training.rounds or self.epochs
-        best_loss, best_epoch, best_weights = math.inf, n_epochs, None
+        def stop_loss() -> float:
+            return prediction_loss(predict(stop.features), stop, classify) if stop else -math.inf
+
+        return Fitted(predict, export, self._train(trainer, train, training, stop_loss))
+
+    def _train(
+        self, trainer: Trainer, train: Examples, training: Training, stop_loss: Callable[[], float]
+    ) -> int:
+        """Leave the trainer with the best epoch's weights, and return its number."""
+        rng, tuning, average = np.random.default_rng(training.seed), self.fine_tuning, _Average()
+        n_epochs, best_loss, best_epoch = training.rounds or self.epochs, math.inf, 0
         for epoch in range(n_epochs):
             for share, batch in _batches(train, self.batch_size, rng):
                 trainer.step(batch, self.learning_rate_at(epoch + share))
+                if self.averaging and epoch + share >= average.n_taken / _SNAPSHOTS_AN_EPOCH:
+                    average.add(trainer.snapshot())
                 training.report((epoch + share) / n_epochs)
             if tuning and (epoch + 1) % tuning.every == 0:
                 for batch, gains in tuning.batches(train, rng):
                     trainer.step(batch, tuning.learning_rate_share * self.learning_rate, gains)
-            if stop is not None:
-                loss = prediction_loss(predict(stop.features), stop, classify)
-                if loss < best_loss:
-                    best_loss, best_epoch, best_weights = loss, epoch + 1, trainer.snapshot()
-                elif epoch + 1 - best_epoch >= self.patience:
-                    break
-        if best_weights is not None:
-            trainer.restore(best_weights)
-        return Fitted(predict, export, best_epoch)
+            latest = trainer.snapshot()
+            weights = average.add(latest) if self.averaging else latest
+            trainer.restore(weights)
+            loss = stop_loss()
+            trainer.restore(latest)
+            if loss <= best_loss or epoch == 0:
+                best_loss, best_epoch, best_weights = loss, epoch + 1, weights
+            elif epoch + 1 - best_epoch >= self.patience:
+                break
+        trainer.restore(best_weights)
+        return best_epoch
+
+
+class _Average:
+    """The k-th snapshot counts as about k squared, so there is no time scale to tune."""
+
+    def __init__(self) -> None:
+        self.n_taken = 0
+        self._mean: list[np.ndarray] = []
+
+    def add(self, weights: list[np.ndarray]) -> list[np.ndarray]:
+        self.n_taken += 1
+        share = 3 / (self.n_taken + 2)
+        self._mean = [
+            old + share * (new - old) if new.dtype.kind == "f" else new
+            for old, new in zip(self._mean or weights, weights, strict=True)
+        ]
+        return self._mean
 
 
 def prediction_loss(predictions: np.ndarray, examples: Examples, classify: bool) -> float:

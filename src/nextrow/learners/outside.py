@@ -77,14 +77,7 @@ def make_bundle(
             program = program if sample is None else use_int16(program, inputs)
             members.append(Member(f"{family}, model {i}", family, transforms, program))
 
-    schema = Schema(
-        kind="table",
-        day="date",
-        weight="weight",
-        features=tuple(features),
-        returns=("resp",),
-        horizon=0,
-    )
+    schema = Schema(features=tuple(features))
     blend = Blend(keep, threshold=0.5 if threshold is None else threshold)
     bundle = Bundle(members, blend, schema.model_dump(), last_day_seen)
     if out is not None:

@@ -1,6 +1,5 @@
 """The training step for Torch."""
 
-import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,11 +50,12 @@ class TorchTrainer(Trainer):
         with torch.no_grad():
             return self._net.eval()(self._tensor(features.copy())).cpu().numpy()
 
-    def snapshot(self) -> Any:
-        return copy.deepcopy(self._net.state_dict())
+    def snapshot(self) -> list[np.ndarray]:
+        return [tensor.cpu().numpy().copy() for tensor in self._net.state_dict().values()]
 
-    def restore(self, snapshot: Any) -> None:
-        self._net.load_state_dict(snapshot)
+    def restore(self, snapshot: list[np.ndarray]) -> None:
+        for tensor, values in zip(self._net.state_dict().values(), snapshot, strict=True):
+            tensor.copy_(torch.as_tensor(values))
 
     def export(self) -> Program:
         return torch_program(self._net, self._n_features)[0]

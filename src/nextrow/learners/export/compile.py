@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.engine.columns import ColumnPicker
+from nextrow.engine.columns import ColumnPicker, has_names
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
@@ -57,7 +57,7 @@ class CompiledModel:
     def _numbers(self, data: Any) -> Any:
         """Named columns are put in order, and their category labels become codes."""
         values = self._pick(data)
-        if self._codes and hasattr(data, "keys"):
+        if self._codes and has_names(data):
             values = np.array(values, object)
             for place, codes in self._codes.items():
                 labels = values[..., place]

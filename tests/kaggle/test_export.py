@@ -1,0 +1,124 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pytest
+
+import nextrow
+from nextrow import NextrowError
+from nextrow.engine.ensemble import Blend, Member
+from nextrow.engine.program import INPUT, Program
+from nextrow.files import digest
+from nextrow.kaggle.rehearsal import made_up_rows, rehearse
+
+# Kaggle's module in a few lines, with nothing of ours in it.
+JANESTREET = """
+import sys, pandas as pd
+sys.modules.update(dict.fromkeys(["nextrow", "torch", "lightgbm", "polars", "pydantic"]))
+
+class make_env:
+    def iter_test(self):
+        rows, self.kept = pd.read_csv("rows.csv", index_col="ts_id").astype(float), []
+        for i in range(len(rows)):
+            yield rows.iloc[[i]], pd.DataFrame({"action": [1]}, rows.index[[i]])
+        pd.concat(self.kept).to_csv("submission.csv")
+
+    def predict(self, frame):
+        self.kept.append(frame)
+"""
+
+
+@pytest.fixture(scope="module")
+def exported(finished_run, command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export") / "my kernel"
+    result = command("kernel", finished_run.folder, "--user", "someone", "--out", folder)
+    assert result.returncode == 0, result.stderr
+    return folder, result.stdout
+
+
+def run_kernel(python, folder, input_folder):
+    Path("janestreet.py").write_text(JANESTREET)
+    environment = os.environ | {"NEXTROW_INPUT": str(input_folder), "PYTHONPATH": str(Path.cwd())}
+    script = folder / "kernel" / "kernel.py"
+    return subprocess.run([python, script], env=environment, capture_output=True, text=True)
+
+
+def test_metadata_and_commands(exported):
+    folder, printed = exported
+    kernel = json.loads((folder / "kernel" / "kernel-metadata.json").read_text())
+    dataset = json.loads((folder / "dataset" / "dataset-metadata.json").read_text())
+    assert kernel["dataset_sources"] == [dataset["id"]] == ["someone/nextrow-kernel-bundle"]
+    assert kernel["competition_sources"] == ["jane-street-market-prediction"]
+    assert (kernel["enable_internet"], kernel["is_private"]) == (False, True)
+    assert (folder / "kernel" / kernel["code_file"]).stat().st_size < 1_000_000
+    assert all(path.is_file() for path in (folder / "dataset").iterdir())
+    assert f"kaggle kernels push -p '{folder}/kernel'" in printed
+    rehearsal = json.loads((folder / "metrics.json").read_text())["rehearsal"]
+    assert 0 < rehearsal["n_trades"] < rehearsal["n_rows"]
+
+
+@pytest.mark.parametrize(
+    "python", [sys.executable, os.environ.get("NEXTROW_OLD_PYTHON")], ids=["now", "2020"]
+)
+def test_the_kernel_alone_acts_as_the_replay_does(exported, finished_run, table, python):
+    if python is None:
+        pytest.skip("NEXTROW_OLD_PYTHON does not name a Python 3.7 with numba and pandas")
+    (folder, _), rows = exported, table[:400]
+    rows[["weight", *finished_run.bundle.features, "date", "ts_id"]].to_csv("rows.csv", index=False)
+    before, result = digest(folder), run_kernel(python, folder, folder / "dataset")
+    assert "ended with 4 of 4 members" in result.stdout, result.stderr
+    wanted = nextrow.replay(finished_run.bundle, rows, out=None).action
+    np.testing.assert_array_equal(
+        np.loadtxt("submission.csv", delimiter=",", skiprows=1)[:, 1], wanted
+    )
+    assert digest(folder) == before
+
+
+def test_the_kernel_refuses_another_dataset(exported):
+    result = run_kernel(sys.executable, exported[0], Path.cwd())
+    assert "Attach the dataset exported with it" in result.stderr
+
+
+def one_weight():
+    model = Program(1)
+    model.dense(INPUT, [[1.0]])
+    return nextrow.Bundle(
+        [Member("m", "f", Program(1), model)], Blend(), {"features": ["'); x = ('"]}
+    )
+
+
+def test_a_notebook_for_odd_column_names():
+    nextrow.export_kernel(one_weight(), "someone", "out", notebook=True)
+    notebook = nbformat.read("out/kernel/kernel.ipynb", 4)
+    nbformat.validate(notebook)
+    assert "x = (" not in notebook.cells[0].source
+
+
+def test_a_bundle_that_would_time_out_is_refused():
+    with pytest.raises(
+        NextrowError, match=r"0\.9\d h, which is 0\.4\d h \(\d+%\) over the limit of 0\.5 h"
+    ):
+        nextrow.export_kernel(one_weight(), "someone", "out", limit_hours=0.5)
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("first_line", "message"),
+    [("", "actions differ from the local replay"), ("import torch", "torch")],
+)
+def test_a_rehearsal_can_fail(tmp_path, first_line, message):
+    source = "import janestreet as j\ne = j.make_env()\nfor _, p in e.iter_test(): e.predict(p)"
+    bundle = one_weight()
+    with pytest.raises(NextrowError, match=f"failed its rehearsal.*{message}"):
+        rehearse(f"{first_line}\n{source}", tmp_path, bundle, made_up_rows(bundle), None, tmp_path)
+
+
+def test_bad_names_and_a_runs_own_folder_are_refused(finished_run):
+    with pytest.raises(NextrowError, match="will not do for Kaggle"):
+        nextrow.export_kernel(finished_run.folder, "me; rm", "out")
+    with pytest.raises(NextrowError, match="a folder of its own"):
+        nextrow.export_kernel(finished_run.folder, "someone", finished_run.folder)
