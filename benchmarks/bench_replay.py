@@ -80,9 +80,7 @@ def start_up(folder):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "numba")}
     command = [sys.executable, "-c", FIRST_ACTION, folder / "bundle"]
     cold, warm = (seconds_of(lambda: subprocess.check_call(command, env=environment)) for _ in "12")
-    print(
-        f"A new process, to its first action: {cold:.1f} s cold (goal 20), {warm:.2f} s warm (goal 1.5)"
-    )
+    print(f"To the first action: {cold:.1f} s cold (goal 20), {warm:.2f} s warm (goal 1.5)")
 
 
 def main(folder):

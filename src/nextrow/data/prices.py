@@ -66,7 +66,7 @@ def _read_long(table: Table, options: DataOptions, day: str, symbol: str) -> Pan
     frame, lines, *_ = table.read(
         {day: None, symbol: None, **dict.fromkeys(columns.values(), pl.Float64)}
     )
-    names = frame[symbol].cast(pl.String).str.strip_chars().fill_null("")
+    names = frame[symbol].cast(pl.String).str.strip_chars().str.to_uppercase().fill_null("")
     table.refuse((names == "").to_numpy(), lines, symbol, "the stock's name is missing")
     dates = parse_days(table, frame[day], lines, options.date_order).day
     days, symbols = np.unique(dates), names.unique().sort().to_list()

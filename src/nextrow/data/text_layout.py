@@ -85,7 +85,7 @@ def _header(rows: list[list[str]]) -> tuple[list[str], int]:
 
 def _decimal_mark(name: str, separator: str, cells: list[str]) -> Decimal:
     as_point, as_comma = re.compile(number_pattern(".")), re.compile(number_pattern(","))
-    marked = [cell.strip("$€£¥% ").lower() for cell in cells if "," in cell or "." in cell]
+    marked = [" ".join(c.strip("$€£¥% ").lower().split()) for c in cells if "," in c or "." in c]
     readings = Counter((bool(as_point.match(c)), bool(as_comma.match(c))) for c in marked)
     if readings[False, True] > readings[True, False]:
         return ","

@@ -72,7 +72,8 @@ def _assemble(steps: list[_Step]) -> tuple[np.ndarray, int]:
     """A step's place is reused after its last reader, which keeps the workspace in the cache."""
     last_reader = {source: i for i, step in enumerate(steps) for source in step.sources}
     free: dict[int, list[int]] = defaultdict(list)
-    places, first_lines, lines, stride = [], [], [], 0
+    lines: list[list[int]] = []
+    places, first_lines, stride = [], [], 0
     for i, ((code, *operands), sources, width) in enumerate(steps):
         size = padded(width)
         if not free[size]:

@@ -188,7 +188,7 @@ def _write_kernel(
     folder.mkdir()
     file = folder / ("kernel.ipynb" if notebook else "kernel.py")
     if notebook:
-        cell = {
+        cell: dict[str, Any] = {
             "cell_type": "code",
             "execution_count": None,
             "metadata": {},

@@ -99,5 +99,5 @@ def _programs(
     elif export.is_net and fill is None:
         transforms.add("past_day_mean", INPUT, n_days=1, decay=0)
     elif export.is_net:
-        transforms.add("coalesce", INPUT, transforms.constant(fill * np.ones(len(features))))
+        transforms.add("coalesce", INPUT, transforms.constant(np.full(len(features), fill)))
     return transforms, export.program
