@@ -6,6 +6,9 @@ import numpy as np
 
 from nextrow.engine.errors import NextrowError
 
+# From here on, a day's number is a date written as YYYYMMDD.
+FIRST_CALENDAR_DAY = 18_000_101
+
 
 def day_positions(date: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct days in order, and each row's position among them."""

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from nextrow import NextrowError, load_data
+from nextrow.data.prepare import open_store
+from nextrow.data.schema import DataOptions
 
 
 @pytest.fixture
@@ -44,7 +46,8 @@ def test_each_yfinance_layout_gives_the_same_store(closes):
     frame.to_parquet("by-field.parquet")
     frame.swaplevel(axis=1).to_csv("by-ticker.csv")
     frame.stack().to_csv("long.csv")
-    sources = ["by-field.csv", "by-field.parquet", "by-ticker.csv", "long.csv", frame]
+    frame.set_axis(map("_".join, frame.columns), axis=1).to_csv("flat.csv")
+    sources = ["flat.csv", "by-field.csv", "by-field.parquet", "by-ticker.csv", "long.csv", frame]
     stores = [load_data(source) for source in sources]
     assert len({store.fingerprint for store in stores}) == 1
     assert "volume_surprise" in stores[0].schema.features
@@ -65,12 +68,28 @@ def test_later_prices_change_no_earlier_feature_or_weight(closes, cut):
         (lambda closes: closes.pct_change(), "negative; if this is not a table of prices"),
         (lambda closes: pd.concat([closes, closes[3:4]]), "line 92.*line 5 has the same day"),
         (lambda closes: closes[:1], "two days"),
+        (lambda closes: closes.set_axis(["Price", "Open", "High", "Low"], axis=1), "one stock's"),
+        (lambda closes: closes.reset_index(drop=True), "no column of dates"),
     ],
 )
 def test_errors(closes, spoil, message):
     spoil(closes).to_csv("prices.csv")
     with pytest.raises(NextrowError, match=message):
         load_data("prices.csv")
+
+
+def test_a_later_split_changes_no_earlier_feature(closes):
+    frame = as_yfinance(closes).rename(columns={"Close": "Adj Close"})
+    before = load_data(frame)
+    frame["Adj Close", "A"] /= 2
+    np.testing.assert_allclose(load_data(frame).features, before.features, atol=1e-5)
+
+
+def test_a_bundle_remembers_its_price_column(closes):
+    long = closes.stack().rename_axis(["date", "Ticker"]).rename("Close").to_frame()
+    long["Total"] = long["Close"] ** 2
+    trained = load_data(long, price="Total")
+    assert open_store(long, DataOptions(), trained.schema).fingerprint == trained.fingerprint
 
 
 def test_the_real_file_has_no_feature_that_knows_the_next_day(reference):

@@ -54,6 +54,8 @@ SPELLINGS = {
     "zone": dated("2020-01-30 23:00:00-05:00", "2020-02-03T00:10:00Z"),
     "month first": dated("1/30/2020", "2/3/2020"),
     "day first": dated("30.01.2020", "03.02.2020"),
+    "digits": dated("30012020", "3022020"),
+    "short years": dated("30/01/20", "03/02/20"),
     "month names": dated("30-Jan-20", '"February 3, 2020"'),
 }
 
@@ -103,6 +105,8 @@ def test_frames_and_kaggles_archive():
         (dated("1", "1.5"), "line 4, column 'date': the value must be a whole number"),
         (dated("2020-01-30", "2020-02-30"), "line 4, column 'date': '2020-02-30' is not"),
         (dated("01/02/2020", "02/02/2020"), "line 2, column 'date'.*--date-order"),
+        (dated("21/01/14", "22/01/03"), "--date-order"),
+        (dated("1580342400", "1580688000"), "Unix time"),
         ("date;weight;resp;feature_1\n1;1,234;1;2\n", "--decimal"),
         ("date,weight,resp,feature_1,ts_id\n1,1,1,1,7\n1,1,1,1,7\n", "line 2 has the same id"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

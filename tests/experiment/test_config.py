@@ -1,3 +1,4 @@
+import tomllib
 from itertools import pairwise
 from pathlib import Path
 
@@ -54,3 +55,24 @@ def test_too_few_days_says_how_many_would_do():
         make_plan(store_of(20), Validation())
     needed = int(str(error.value).split("need ")[1][:2])
     assert len(make_plan(store_of(needed), Validation()).folds) == 3
+
+
+def test_many_folds_share_the_days():
+    assert len(make_plan(store_of(300), Validation(n_folds=20)).folds) == 20
+
+
+def test_changes_to_a_preset_survive_its_conditions():
+    everything = {"competition_columns", "competition_days"}
+    changes = ["validation.holdout_days=100", "models.filter*=none", "task=regression"]
+    printed = load_config(
+        "semper-augustus", None, [*changes, "models.*.fine_tuning=none"]
+    ).to_toml()
+    extending = {"extends": "semper-augustus", "validation": {"holdout_days": 100}}
+    for source, n_models in ((tomllib.loads(printed), 6), (extending, 8)):
+        config = load_config(config=source, conditions=everything)
+        assert (config.validation.holdout_days, config.validation.folds) == (100, None)
+        assert len(config.models) == n_models
+    with pytest.raises(NextrowError, match="needs the classification task"):
+        load_config("semper-augustus", None, changes)
+    with pytest.raises(NextrowError, match="unknown key 'residual_mpl'"):
+        load_config(overrides=["models.residual_mpl=none"])

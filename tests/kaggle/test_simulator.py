@@ -42,6 +42,10 @@ def test_a_kaggle_loop(stand_in, table, capsys):
         "pred_df['action'].values[0] = 0",
         "pred_df.action.iloc[0] = 0",
         "pred_df.loc[:, 'action'] = 0",
+        "pred_df.iloc[0].action = 0",
+        "pred_df.action = int(test_df.weight < 0) + float(test_df.fillna(method='ffill').date)",
+        "test_df['date'][:] = 1; np.asarray(test_df)[0, -1] -= 1; pred_df.action = test_df.date",
+        "test_df[['date']].values[:] = 1; pred_df.action = test_df.date",
         "x = test_df.loc[:, ['weight', 'date']].values; x[:, :1] = 0; pred_df.action = x[0, 0]",
     ],
 )
@@ -69,6 +73,14 @@ def test_a_wrong_answer_names_its_row(env, answer, message):
     with pytest.raises(NextrowError, match=f"ts_id 1: .*{message}"):
         env.predict(answer(first, next(rows)[1]))
     assert not Path("submission.csv").exists()
+
+
+def test_changing_a_frame_after_predict(env):
+    rows = env.iter_test()
+    env.predict(frame := next(rows)[1])
+    frame.action = 0
+    with pytest.raises(NextrowError, match="ts_id 0: the frame was changed after"):
+        next(rows)
 
 
 def test_calls_out_of_turn(env):

@@ -97,3 +97,10 @@ def test_a_frames_category_labels():
     compiled, wanted = compile_model(model), model.predict(frame)
     np.testing.assert_allclose(compiled.predict(frame), wanted, atol=1e-6)
     assert compiled.predict_one(frame.iloc[1].to_dict()) == pytest.approx(wanted[1], abs=1e-6)
+
+
+def test_labels_are_never_given_to_another_column():
+    frame = pd.DataFrame({"k": np.digitize(Y, [0, 1]), "c": pd.cut(X[:, 3], 3, labels=[5, 6, 7])})
+    model = lightgbm.LGBMRegressor(verbosity=-1).fit(frame, Y, categorical_feature=["k"])
+    with pytest.raises(UnsupportedModelError, match="category columns"):
+        compile_model(model).predict(frame)

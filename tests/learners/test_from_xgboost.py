@@ -79,3 +79,11 @@ def test_categorical_splits_by_label_and_by_code(max_cat_to_onehot):
 def test_what_the_engine_lacks_is_refused_by_name(params, message):
     with pytest.raises(UnsupportedModelError, match=message):
         compile_model(train(**params))
+
+
+def test_labels_that_xgboost_garbles_are_refused():
+    frame = pd.DataFrame(
+        {"city": pd.Categorical.from_codes(CLASSES, ["Genève", "Paris", "Zürich"])}
+    )
+    with pytest.raises(UnsupportedModelError, match="ASCII"):
+        compile_model(xgboost.XGBRegressor(n_estimators=2, enable_categorical=True).fit(frame, Y))

@@ -80,6 +80,10 @@ def frame_as_arrow(frame: Any) -> Any:
             columns.insert(level, (str(name or ""), values))
 
     def as_arrow(values: Any) -> Any:
+        if hasattr(values.dtype, "freq"):
+            values = values.array.to_timestamp()
+        elif hasattr(values.dtype, "fill_value"):
+            values = np.asarray(values)
         # A column of objects may mix numbers with text, which is then found by row.
         return pa.array(values.astype("string") if values.dtype == object else values)
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nextrow.data.table import Table
+from nextrow.days import FIRST_CALENDAR_DAY
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -41,22 +42,37 @@ def parse_days(
     """Days are taken as written: a time zone never moves a row to another date."""
     if isinstance(values.dtype, pl.Datetime):
         values = values.dt.replace_time_zone(None)
-    if values.dtype.is_temporal():
+    if values.dtype in (pl.Date, pl.Datetime):
         table.refuse(values.is_null().to_numpy(), lines, values.name, "the date is missing")
         seconds = values.cast(pl.Datetime("us")).dt.time().cast(pl.Int64) / 1e9
         return Days(_as_number(values), seconds.to_numpy())
+    if values.dtype.is_temporal() or isinstance(values.dtype, pl.Extension):
+        raise table.error(f"it holds {values.dtype}, and not days", column=values.name)
     if not values.dtype.is_numeric():
         values = values.cast(pl.String).str.strip_chars()
     if values.dtype.is_numeric() or values[:100].cast(pl.Float64, strict=False).count() > 0:
-        return Days(table.whole_numbers(values, lines), np.zeros(len(values)))
+        numbers = table.whole_numbers(values, lines)
+        cause = "that looks like a Unix time and not a day; convert it to a date or a timestamp"
+        table.refuse(numbers >= 10**8, lines, values.name, cause)
+        if numbers.max() < 10**6 or (order in (None, "ymd") and _are_calendar_days(numbers)):
+            return Days(numbers, np.zeros(len(values)))
+        digits = pl.Series(values.name, numbers).cast(pl.String).str.zfill(8)
+        values = digits.str.replace(r"^(\d\d)(\d\d)", "$1-$2-")
 
     table.refuse((values.fill_null("") == "").to_numpy(), lines, values.name, "the date is missing")
     spellings = values.unique(maintain_order=True)
     which = values.replace_strict(spellings, np.arange(len(spellings))).to_numpy()
     readings = {
-        name: _read_dates(spellings, name) for name in ([order] if order else ["dmy", "mdy"])
+        name: _read_dates(spellings, name) for name in ([order] if order else ["dmy", "mdy", "ymd"])
     }
     complete = [dates for dates in readings.values() if not dates.has_nulls()]
+    # Most two-digit years also read as days. Year first is a rival only if it packs dates closer.
+    if (
+        len(complete) > 1
+        and complete[-1] is readings["ymd"]
+        and _span(complete[-1]) >= _span(complete[0])
+    ):
+        complete.pop()
 
     def stop(spelling: int, cause: str) -> None:
         table.refuse(which == spelling, lines, values.name, f"{spellings[spelling][:40]!r} {cause}")
@@ -65,9 +81,7 @@ def parse_days(
         nearest = min(readings.values(), key=pl.Series.null_count)
         stop(nearest.is_null().arg_true()[0], "is not a day number, or a date like the others")
     for spelling in (complete[0] != complete[-1]).arg_true()[:1]:
-        stop(
-            spelling, "may have the day or the month first; say which with --date-order dmy or mdy"
-        )
+        stop(spelling, "can be read two ways; give --date-order dmy, mdy or ymd")
     return Days(_as_number(complete[0])[which], _read_seconds(spellings)[which])
 
 
@@ -83,7 +97,19 @@ def _read_dates(spellings: pl.Series, order: str) -> pl.Series:
         for shape, form, implied in _SPELLINGS
         if implied in (None, order)
     ]
-    return text.to_frame().select(pl.coalesce(attempts)).to_series()
+    date, is_short = pl.coalesce(attempts), ~pl.first().str.contains(r"\d{4}")
+    last_century = pl.when(is_short & (date.dt.year() > 2050)).then(date.dt.offset_by("-100y"))
+    return text.to_frame().select(last_century.otherwise(date)).to_series()
+
+
+def _span(dates: pl.Series) -> int:
+    return int(np.ptp(dates.to_physical().to_numpy()))
+
+
+def _are_calendar_days(numbers: np.ndarray) -> bool:
+    distinct = pl.Series(numbers).unique()
+    is_date = distinct.cast(pl.String).str.to_date("%Y%m%d", strict=False).is_not_null()
+    return bool((is_date & (distinct >= FIRST_CALENDAR_DAY)).all())
 
 
 def _read_seconds(spellings: pl.Series) -> np.ndarray:

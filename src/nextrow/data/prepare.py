@@ -43,6 +43,8 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
     from nextrow.data import opportunities
     from nextrow.data.sources import content_digest, open_table
 
+    if like:
+        options = DataOptions(**like.price_columns | options.model_dump(exclude_none=True))
     table = open_table(data, options.decimal)
     is_prices = like.kind == "prices" if like else _holds_prices(table, options)
     schema = None if is_prices else opportunities.find_schema(table, options, like)
@@ -61,7 +63,8 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
         else:
             from nextrow.data import price_features, prices
 
-            price_features.write_store(prices.read_panel(table, options), table.name, draft)
+            panel = prices.read_panel(table, options)
+            price_features.write_store(panel, table.name, options, draft)
     return read_store(folder, table.name, verify=False)
 
 

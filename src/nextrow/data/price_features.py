@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nextrow.data.prices import Panel
-from nextrow.data.schema import Schema
+from nextrow.data.schema import DataOptions, Schema
 from nextrow.data.store import StoreWriter
 from nextrow.engine.errors import NextrowError
 
@@ -23,13 +23,20 @@ _WEIGHT_RANGE = (0.2, 5.0)
 _SPLIT_LIKE_MOVE = np.log(1.8)
 
 
-def write_store(panel: Panel, name: str, folder: Path) -> None:
+def write_store(panel: Panel, name: str, options: DataOptions, folder: Path) -> None:
+    # Each stock uses its adjusted close if it has one.
+    best, close = (panel.fields.get(field, np.nan) for field in ("adjusted", "close"))
+    prices = (
+        np.where(np.isnan(best).all(axis=0), close, best)
+        if "adjusted" in panel.fields
+        else panel.fields["close"]
+    )
     # A day on which nothing has a price is a holiday, and not a day of zero returns.
-    traded = ~np.isnan(panel.fields.get("adjusted", panel.fields["close"])).all(axis=1)
+    traded = ~np.isnan(prices).all(axis=1)
     fields = {field: pd.DataFrame(values[traded]) for field, values in panel.fields.items()}
     if traded.sum() < 2:
         raise NextrowError(f"{name}: a return needs prices on two days, and it has {traded.sum()}")
-    price = fields.get("adjusted", fields["close"])
+    price = pd.DataFrame(prices[traded])
     listed = price.notna()
     # The last close has no next day, and so no return to earn.
     day_places, stock_places = np.nonzero(listed.to_numpy()[:-1])
@@ -56,8 +63,7 @@ def write_store(panel: Panel, name: str, folder: Path) -> None:
 
     schema = Schema(
         kind="prices",
-        day="date",
-        weight="weight",
+        price_columns=options.model_dump(include={"day", "symbol", "price"}, exclude_none=True),
         features=tuple(features),
         returns=tuple(HORIZONS),
         horizon=max(HORIZONS.values()),
@@ -110,16 +116,17 @@ def _features(
     yield "beta_63d", window(daily * market, 63).mean() / window(market**2, 63).mean()
     yield "market_return_1d", market
 
-    # Each ratio is within one day, so that adjusted and unadjusted prices never meet.
-    close = fields["close"]
-    if "open" in fields:
+    # An adjusted price over a raw one would show later splits, so these need the raw close.
+    close = fields.get("close")
+    if close is not None and "open" in fields:
         intraday = np.log(close / fields["open"])
         yield "intraday_return", _relative(intraday)
         yield "overnight_return", _relative(daily - intraday)
     if "high" in fields and "low" in fields:
         high, low = fields["high"], fields["low"]
         yield "day_range", np.log(high / low) / volatility
-        yield "close_in_range", ((close - low) / (high - low)).clip(0, 1)
+        if close is not None:
+            yield "close_in_range", ((close - low) / (high - low)).clip(0, 1)
     if "volume" in fields:
         volume = np.log(fields["volume"])
         yield "volume_surprise", _relative(volume - window(volume, 21).mean())

@@ -1,6 +1,7 @@
 """Read daily prices, long or wide, into a panel of days by stocks."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import polars as pl
 from nextrow.data.dates import parse_days
 from nextrow.data.opportunities import refuse_repeats
 from nextrow.data.schema import DataOptions
-from nextrow.data.table import Table
+from nextrow.data.table import Table, Wanted
+from nextrow.days import FIRST_CALENDAR_DAY
 from nextrow.engine.columns import column_key, some_of
 
 MAX_CELLS = 50_000_000
@@ -26,6 +28,7 @@ _FIELD_NAMES = {
 }
 _FIELDS = {column_key(name): field for field, names in _FIELD_NAMES.items() for name in names}
 _PAIR = re.compile(r"""\(['"](.*)['"], ['"](.*)['"]\)$""")
+_SAVED_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|index|level_\d+")
 _NOT_PRICES = (
     "; if this is not a table of prices, name its columns with --day, --weight, --returns "
     "and --features"
@@ -33,7 +36,7 @@ _NOT_PRICES = (
 
 
 class Panel(NamedTuple):
-    """`fields` maps "close", and any others that the file has, to (n_days, n_stocks) arrays."""
+    """`fields` maps "close" or "adjusted", and any others, to (n_days, n_stocks) arrays."""
 
     days: np.ndarray
     symbols: list[str]
@@ -42,33 +45,32 @@ class Panel(NamedTuple):
 
 def read_panel(table: Table, options: DataOptions) -> Panel:
     paired_date = [f"('{name}', '')" for name in _DATE_NAMES]
-    named_day = table.require([options.day])[0] if options.day else None
-    day = (
-        named_day or table.find(*_DATE_NAMES, *paired_date, "__index_level_0__") or table.columns[0]
-    )
-    symbol = table.require([options.symbol])[0] if options.symbol else table.find(*_SYMBOL_NAMES)
+    day = table.find(*_DATE_NAMES, *paired_date, "__index_level_0__")
+    if options.day:
+        (day,) = table.require([options.day])
+    symbol = table.find(*_SYMBOL_NAMES)
+    if options.symbol:
+        (symbol,) = table.require([options.symbol])
+    elif not options.price and not table.find(*_FIELDS):
+        symbol = None  # in a wide table, that is a stock's own name
     panel = _read_long(table, options, day, symbol) if symbol else _read_wide(table, options, day)
     if len(panel.symbols) < 2:
         raise table.error("returns are relative to the market, so it needs two stocks or more")
     for values in panel.fields.values():
         values[~(np.isfinite(values) & (values > 0))] = np.nan
-    panel.fields.setdefault("close", panel.fields.get("adjusted", np.zeros(0)))
     return panel
 
 
-def _read_long(table: Table, options: DataOptions, day: str, symbol: str) -> Panel:
+def _read_long(table: Table, options: DataOptions, day: str | None, symbol: str) -> Panel:
     found = {field: table.find(*names) for field, names in _FIELD_NAMES.items()}
     if options.price:
         found["adjusted"] = table.require([options.price])[0]
     columns = {field: column for field, column in found.items() if column}
     if not {"close", "adjusted"} & columns.keys():
         table.require(["close"], f"; name the price column with --price{_NOT_PRICES}")
-    frame, lines, *_ = table.read(
-        {day: None, symbol: None, **dict.fromkeys(columns.values(), pl.Float64)}
-    )
+    frame, lines, dates, day = _read(table, options, day, {symbol: None}, columns.values())
     names = frame[symbol].cast(pl.String).str.strip_chars().str.to_uppercase().fill_null("")
     table.refuse((names == "").to_numpy(), lines, symbol, "the stock's name is missing")
-    dates = parse_days(table, frame[day], lines, options.date_order).day
     days, symbols = np.unique(dates), names.unique().sort().to_list()
     shape = _checked_shape(table, days, symbols)
     cells = np.searchsorted(days, dates) * len(symbols) + names.rank("dense").to_numpy() - 1
@@ -79,27 +81,24 @@ def _read_long(table: Table, options: DataOptions, day: str, symbol: str) -> Pan
     return Panel(days, symbols, fields)
 
 
-def _read_wide(table: Table, options: DataOptions, day: str) -> Panel:
-    others = [c for c in table.columns if c != day and not c.startswith(("Unnamed: ", "__index"))]
-    if any(column_key(column) in ("close", "adj_close", "close/last") for column in others):
+def _read_wide(table: Table, options: DataOptions, day: str | None) -> Panel:
+    others = [
+        column
+        for column in table.columns
+        if column != (day or table.columns[0]) and not _SAVED_INDEX.fullmatch(column)
+    ]
+    # One such name may be a stock's, as LOW is. Two are the fields of a single stock.
+    named = [_FIELDS[key] for key in map(column_key, others) if key in _FIELDS]
+    if options.price or len(named) > 1 or {"close", "adjusted"} & set(named):
         raise table.error(
-            "it has a close but no column of stock names; name one with --symbol (returns are "
-            "relative to the market, so it needs two stocks or more)"
+            "it has one stock's prices and no column of stock names; name one with --symbol "
+            "(returns are relative to the market, so it needs two stocks or more)"
         )
-    pairs = {column: match.groups() for column in others if (match := _PAIR.match(column))}
-    if pairs:
-        # yfinance puts either the field or the stock first.
-        first, second = ({column_key(pair[i]) for pair in pairs.values()} for i in (0, 1))
-        step = 1 if len(first & _FIELDS.keys()) >= len(second & _FIELDS.keys()) else -1
-        roles = {c: (_FIELDS.get(column_key(p[::step][0])), p[::step][1]) for c, p in pairs.items()}
-    else:
-        roles = {column: ("close", column) for column in others}
-    columns = {column: (field, stock) for column, (field, stock) in roles.items() if field}
+    columns = _paired_roles(others) or {column: ("close", column) for column in others}
     if not {"close", "adjusted"} & {field for field, _ in columns.values()}:
         raise table.error(f"found no closing prices in {some_of(table.columns)}{_NOT_PRICES}")
 
-    frame, lines, *_ = table.read({day: None, **dict.fromkeys(columns, pl.Float64)})
-    dates = parse_days(table, frame[day], lines, options.date_order).day
+    frame, lines, dates, day = _read(table, options, day, {}, columns)
     refuse_repeats(
         table, dates, lines, day, f"day, and a wide table has one row a day{_NOT_PRICES}"
     )
@@ -109,6 +108,36 @@ def _read_wide(table: Table, options: DataOptions, day: str) -> Panel:
     for column, (field, stock) in columns.items():
         fields[field][:, places[stock]] = _checked_prices(table, frame[column], lines)[order]
     return Panel(dates[order], symbols, fields)
+
+
+def _paired_roles(columns: list[str]) -> dict[str, tuple[str, str]]:
+    """The field and the stock in names such as "('Close', 'AAPL')", "Close_AAPL" or "A Close"."""
+    fields = "|".join(map(re.escape, sorted(_FIELDS, key=len, reverse=True)))
+    keys = {column: column_key(_PAIR.sub(r"\1_\2", column)) for column in columns}
+    readings = [
+        {
+            c: (_FIELDS[m["field"]], m["stock"].upper())
+            for c in keys
+            if (m := re.fullmatch(form, keys[c]))
+        }
+        for form in (
+            rf"(?P<field>{fields})[_.](?P<stock>.+)",
+            rf"(?P<stock>.+?)[_.](?P<field>{fields})",
+        )
+    ]
+    return max(readings, key=len)
+
+
+def _read(
+    table: Table, options: DataOptions, day: str | None, text: Wanted, numbers: Iterable[str]
+) -> tuple[pl.DataFrame, np.ndarray, np.ndarray, str]:
+    """The rows, their lines and days, and the day column, which by default is the first."""
+    column = day or table.columns[0]
+    frame, lines, *_ = table.read({**dict.fromkeys(numbers, pl.Float64), column: None, **text})
+    dates = parse_days(table, frame[column], lines, options.date_order).day
+    if day is None and dates.min() < FIRST_CALENDAR_DAY:
+        raise table.error(f"found no column of dates; name it with --day{_NOT_PRICES}")
+    return frame, lines, dates, column
 
 
 def _checked_shape(table: Table, days: np.ndarray, symbols: list[str]) -> tuple[int, int]:

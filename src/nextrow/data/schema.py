@@ -55,3 +55,4 @@ class Schema(Settings):
     weight: str = "weight"
     returns: tuple[str, ...] = ("resp",)
     horizon: int = 0
+    price_columns: dict[str, str] = Field(default_factory=dict)

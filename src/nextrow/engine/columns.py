@@ -48,7 +48,10 @@ class ColumnPicker:
         is_numbered = labels is not self._labels and len(labels) and not isinstance(labels[0], str)
         if is_numbered and list(labels) == list(range(len(self._names))):
             return data.to_numpy()  # pandas' stand-in for no names at all
-        return data.to_numpy().take(self._find(labels), axis=-1)
+        values = data.to_numpy()
+        if values.dtype == object and hasattr(data, "iloc"):
+            values = data.astype(object).to_numpy(na_value=np.nan)
+        return values.take(self._find(labels), axis=-1)
 
     def _find(self, labels: Any) -> np.ndarray:
         # Every frame of a replay shares one index of columns, so the first test is enough there.

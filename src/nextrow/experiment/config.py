@@ -4,11 +4,11 @@ import fnmatch
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, Union
+from typing import Annotated, Any, Literal, Union
 
 import numpy as np
 import tomli_w
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from nextrow.data.schema import DataOptions
 from nextrow.data.store import DayStore
@@ -16,7 +16,7 @@ from nextrow.engine.errors import NextrowError
 from nextrow.features.busy import Busy
 from nextrow.features.targets import Task
 from nextrow.files import PathLike
-from nextrow.learners.registry import AnyLearner
+from nextrow.learners.registry import LEARNERS, AnyLearner
 from nextrow.settings import Settings
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
@@ -96,18 +96,17 @@ class Config(Settings):
     threshold_side: str | None = None
     when: dict[Condition, dict[str, Any]] = Field(default_factory=dict)
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_whole(self) -> None:
+        """Rules that span keys. They wait for the last override, which may be what mends one."""
         regimes = {learner.regime for learner in self.models.values()}
         if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("seeds: each may be given once")
+            raise NextrowError("seeds: each may be given once")
         if regimes == {"busy"}:
-            raise ValueError("models: all serve busy rows, and none serves regular ones")
+            raise NextrowError("models: all serve busy rows, and none serves regular ones")
         if self.task == "regression" and any(
             getattr(m, "fine_tuning", 0) for m in self.models.values()
         ):
-            raise ValueError("fine_tuning acts on logits, so it needs the classification task")
-        return self
+            raise NextrowError("fine_tuning acts on logits, so it needs the classification task")
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
@@ -146,22 +145,23 @@ def load_config(
     if isinstance(config, Config):
         loaded = config
     elif "extends" in config:
-        changes = {key: value for key, value in config.items() if key != "extends"}
-        loaded = _changed(load_config(config["extends"], conditions=conditions), changes, source)
+        changes = _flattened({key: value for key, value in config.items() if key != "extends"})
+        loaded = _overriding(
+            load_config(str(config["extends"]), None, (), conditions), changes, source
+        )
     else:
         loaded = Config.parse(config, source)
-    for condition, changes in loaded.when.items():
+    for condition, table in loaded.when.items():
         # Those that do not apply are still tried, to find a misspelt key on any data.
-        changed = _changed(loaded, changes, f"{source}, when.{condition}")
+        changed = loaded
+        for key, value in _flattened(table).items():
+            if _matches(loaded, key):
+                changed = _overridden(changed, key.split("."), value, f"{source}, when.{condition}")
         loaded = changed if condition in (conditions or ()) else loaded
     if conditions is not None:
         loaded = loaded.model_copy(update={"when": {}})
-    changes = override_pairs(overrides)
-    if "validation.folds" not in changes and any(changes.get(key) for key in _FOLD_SIZES):
-        # Sizes given here would be ignored, or contradicted, by a preset's explicit days.
-        changes["validation.folds"] = None
-    for key, value in changes.items():
-        loaded = _overridden(loaded, key.split("."), value, f"setting {key}")
+    loaded = _overriding(loaded, override_pairs(overrides))
+    loaded._check_whole()
     return loaded
 
 
@@ -175,14 +175,43 @@ def _preset_file(name: str) -> Path:
     return PRESETS[name]
 
 
-def _changed(config: Config, changes: Mapping[str, Any], source: str, prefix: str = "") -> Config:
-    """Apply a TOML table of changes, key by key. A table with a `kind` is a whole new model."""
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A TOML table of changes, by dotted key. A table with a `kind` is a whole new model."""
+    pairs: dict[str, Any] = {}
+    for key, value in table.items():
+        is_nested = isinstance(value, Mapping) and "kind" not in value and key != "when"
+        pairs |= _flattened(value, f"{prefix}{key}.") if is_nested else {prefix + key: value}
+    return pairs
+
+
+def _overriding(config: Config, changes: dict[str, Any], source: str = "") -> Config:
+    """Apply changes, and take out of `when` whatever would later undo them."""
+    if "validation.folds" not in changes and any(changes.get(key) for key in _FOLD_SIZES):
+        # Sizes given here would be ignored, or contradicted, by a preset's explicit days.
+        changes = changes | {"validation.folds": None}
+    when = {
+        condition: {key: value for key, value in _flattened(table).items() if key not in changes}
+        for condition, table in config.when.items()
+    }
+    config = config.model_copy(update={"when": when})
     for key, value in changes.items():
-        if isinstance(value, Mapping) and "kind" not in value and key != "when":
-            config = _changed(config, value, source, f"{prefix}{key}.")
-        else:
-            config = _overridden(config, f"{prefix}{key}".split("."), value, source)
+        config = _overridden(config, key.split("."), value, source or f"setting {key}")
     return config
+
+
+def _matches(config: Config, key: str) -> bool:
+    """False for a pattern whose models the user has removed. Any other key is tried."""
+    _, pattern, setting, *_ = *key.split("."), "", ""
+    is_known = any(setting in learner.model_fields for learner in LEARNERS.values())
+    return "*" not in pattern or not is_known or bool(_named(config.models, pattern, setting))
+
+
+def _named(values: Mapping[str, Any], pattern: str, setting: str | None) -> list[str]:
+    return [
+        name
+        for name in fnmatch.filter(values, pattern)
+        if setting is None or setting in getattr(type(values[name]), "model_fields", ())
+    ]
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -202,14 +231,9 @@ def _overridden(parent: Any, path: list[str], value: Any, source: str) -> Any:
     if not isinstance(parent, Settings | dict | None):
         raise NextrowError(f"{source}: unknown key {path[0]!r}")
     values, (key, *rest) = dict(parent or {}), path
-    keys = [key]
-    if "*" in key and rest:
-        keys = [
-            name
-            for name in fnmatch.filter(values, key)
-            if rest[0] in getattr(type(values[name]), "model_fields", ())
-        ]
-    if rest and not (keys and set(keys) <= values.keys()):
+    keys = _named(values, key, rest[0] if rest else None) if "*" in key else [key]
+    is_removal = value is None and isinstance(parent, dict)
+    if not keys or ((rest or is_removal) and not set(keys) <= values.keys()):
         known = ", ".join(values)
         raise NextrowError(f"{source}: unknown key {'.'.join(path[:2])!r}; there are {known}")
     values |= {key: _overridden(values.get(key), rest, value, source) for key in keys}

@@ -9,7 +9,8 @@ from nextrow.engine.errors import NextrowError
 from nextrow.experiment.config import Validation
 from nextrow.validation.folds import Span, purged_folds
 
-_HOLDOUT_SHARE, _VALID_SHARE = 0.2, 33 / 500
+_HOLDOUT_SHARE, _VALID_SHARE, _MOST_VALID_SHARE = 0.2, 33 / 500, 0.6
+_MOST_DAYS = 100_000
 _MIN_TRAIN_DAYS = 3
 
 
@@ -45,8 +46,8 @@ def make_plan(store: DayStore, settings: Validation) -> Plan:
         )
     if plan is None:
         needed = len(days) + 1
-        while _plan(np.arange(needed), settings, gap, horizon) is None:
-            needed += max(1, needed // 1000)
+        while needed < _MOST_DAYS and not _plan(np.arange(needed), settings, gap, horizon):
+            needed += max(1, needed // 100)
         raise NextrowError(
             f"{store.name}: too few days for the folds: it has {len(days)}, and {settings.n_folds} "
             f"folds, early stopping and the hold-out, each behind a gap of {gap} days, need "
@@ -79,7 +80,8 @@ def _plan(days: np.ndarray, settings: Validation, gap: int, horizon: int) -> Pla
 def _positions(days: np.ndarray, settings: Validation, gap: int) -> list[tuple[Span, Span]]:
     """Each fold's training and validation positions among `days`. Empty if they do not fit."""
     if not settings.folds:
-        n_valid = settings.valid_days or max(1, round(_VALID_SHARE * len(days)))
+        share = min(_VALID_SHARE, _MOST_VALID_SHARE / settings.n_folds)
+        n_valid = settings.valid_days or max(1, round(share * len(days)))
         fits = len(days) > settings.n_folds * n_valid + gap
         return purged_folds(len(days), settings.n_folds, gap, n_valid) if fits else []
 

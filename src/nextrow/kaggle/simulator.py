@@ -14,7 +14,7 @@ from nextrow.data.prepare import load_data
 from nextrow.data.store import DayStore
 from nextrow.engine.errors import NextrowError
 from nextrow.files import PathLike, check_replaceable
-from nextrow.kaggle.frames import ActionFrame, RowFrame
+from nextrow.kaggle.frames import RowFrame
 from nextrow.kaggle.submission import Outcome, judge, write_submission
 from nextrow.kaggle.timing import latency_card
 from nextrow.progress import progress
@@ -85,6 +85,7 @@ class Env:
         self._made_at = self._started_at = time.perf_counter()
         self._waiting_for: int | None = None
         self._own_seconds = 0.0
+        self._last_frame: Any = None
         self._index, self._action_columns = pd.Index([]), pd.Index(["action"])
         self.outcome: Outcome | None = None
 
@@ -118,7 +119,7 @@ class Env:
         action = frame.to_numpy().item()
         if action is pd.NA or action not in (0, 1):
             raise self._fault(f"the action is {action!r}, and must be 0 or 1")
-        self._used_frames[id(frame)] = frame
+        self._used_frames[id(frame)] = self._last_frame = frame
         self._actions.append(int(action))
         self._waiting_for = None
         self._own_seconds = time.perf_counter() - began
@@ -136,12 +137,17 @@ class Env:
                 for i, ts_id in enumerate(ids.tolist()):
                     index = self._index = ids[i : i + 1]
                     test_df = RowFrame(values[i : i + 1], index, test_columns, copy=False)
-                    pred_df = ActionFrame(ones[i : i + 1], index, self._action_columns, copy=False)
+                    pred_df = RowFrame(ones[i : i + 1], index, self._action_columns, copy=False)
                     self._waiting_for, began = ts_id, time.perf_counter()
                     yield test_df, pred_df
                     seconds.append(time.perf_counter() - began - self._own_seconds)
                     if self._waiting_for is not None:
                         raise self._fault("the next row was asked for before predict() was called")
+                    if self._last_frame.to_numpy().tolist() != [self._actions[-1:]]:
+                        raise ApiError(
+                            f"ts_id {ts_id}: the frame was changed after predict(); Kaggle keeps "
+                            "it, so that would change the submission"
+                        )
                 report((part.stop - self._start) / (end - self._start))
         self._finish(np.array(seconds))
 

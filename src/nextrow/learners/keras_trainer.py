@@ -61,7 +61,7 @@ class KerasTrainer(Trainer):
         self._net.set_weights(snapshot)
 
     def export(self) -> Program:
-        return keras_program(self._net, self._n_features, _served)[0]
+        return keras_program(self._net, self._n_features, _served)
 
     def _update(
         self, features: Any, targets: Any, weights: Any, learning_rate: Any, gains: Any

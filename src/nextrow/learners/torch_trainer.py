@@ -58,7 +58,7 @@ class TorchTrainer(Trainer):
             tensor.copy_(torch.as_tensor(values))
 
     def export(self) -> Program:
-        return torch_program(self._net, self._n_features)[0]
+        return torch_program(self._net, self._n_features)
 
     def _tensor(self, values: Any) -> torch.Tensor:
         return torch.from_numpy(values).to(self._device)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
+from nextrow.days import FIRST_CALENDAR_DAY
 from nextrow.validation.metrics import daily_profit
 
 BLUE, ORANGE, GREY, GREEN = "#1f5fa8", "#d9822b", "#8a8f98", "#2e8b57"
@@ -19,8 +20,6 @@ STYLE: Any = {
     "font.size": 10,
     "figure.constrained_layout.use": True,
 }
-
-_FIRST_CALENDAR_DAY = 10_000_101
 
 
 def plot_profit(axes: Axes, trades: Any) -> None:
@@ -79,7 +78,7 @@ def plot_latency(axes: Axes, seconds: np.ndarray) -> None:
 
 def _on_axis(axes: Axes, days: np.ndarray) -> np.ndarray:
     """Set the x axis up for these days, and give their places. YYYYMMDD shows as dates."""
-    if days.min() >= _FIRST_CALENDAR_DAY:
+    if days.min() >= FIRST_CALENDAR_DAY:
         try:
             stamps = np.array(
                 [f"{d // 10000}-{d // 100 % 100:02}-{d % 100:02}" for d in days], "M8[D]"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nextrow.engine.columns import ColumnPicker, has_names
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.optimise import use_int16
@@ -58,6 +58,7 @@ class CompiledModel:
         """Named columns are put in order, and their category labels become codes."""
         values = self._pick(data)
         if self._codes and has_names(data):
+            self._check_categories(data)
             values = np.array(values, object)
             for place, codes in self._codes.items():
                 labels = values[..., place]
@@ -65,6 +66,15 @@ class CompiledModel:
                     [codes.get(x, np.nan) for x in labels.flat], labels.shape
                 )
         return values
+
+    def _check_categories(self, data: Any) -> None:
+        """A booster keeps labels in the order of a frame's category columns, not by name."""
+        if hasattr(data, "select_dtypes"):
+            marks = self._pick((data.dtypes == "category").to_frame().T)[0]
+            if marks.any() and np.flatnonzero(marks).tolist() != sorted(self._codes):
+                raise UnsupportedModelError(
+                    "the frame's category columns are not the model's categorical features"
+                )
 
     @staticmethod
     def _labels(outputs: np.ndarray, classes: np.ndarray) -> Any:

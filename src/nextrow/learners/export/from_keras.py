@@ -181,14 +181,22 @@ def _activate(b: Builder, function: Callable[..., Any], x: Symbol) -> Symbol:
     return _OPERATIONS[twins[function]](b, None, x) if function in twins else _run(b, function, x)
 
 
+def _is_idle(layer: Any) -> bool:
+    """Whether the layer hands back its very input at inference, as a subclass may not."""
+    probe = keras.ops.ones((1, 1))
+    return type(layer).__module__.startswith("keras.") or layer.call(probe) is probe
+
+
 def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
     name = type(operation).__name__
     is_keras_own = type(operation).__module__.startswith("keras.")
+    if getattr(operation, "compute_dtype", "float32") != "float32":
+        raise UnsupportedModelError(f"the engine works in float32, and {name} does not")
     if kwargs.pop("training", False):
         raise UnsupportedModelError(f"{name} is called with training=True, even at inference")
     if any(mask is not None for mask in tree.flatten(kwargs.pop("mask", None))):
         raise UnsupportedModelError(f"the engine lacks the mask that {name} is given")
-    if isinstance(operation, _IDENTITIES):
+    if isinstance(operation, _IDENTITIES) and _is_idle(operation):
         return args[0]
     if is_keras_own and name == "Activation":
         return _activate(b, operation.activation, args[0])
@@ -211,19 +219,15 @@ def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
 
 def keras_program(
     model: Any, d_in: int, pick: Callable[[Any], Any] = lambda outputs: outputs
-) -> tuple[Program, tuple[int, ...]]:
-    """The program for the picked output at inference, and the shape of one row's output."""
+) -> Program:
+    """The program for the picked output at inference."""
     builder, inputs = Builder(d_in), getattr(model, "inputs", None) or [None]
     if len(inputs) > 1:
         raise UnsupportedModelError("the model has several inputs; give it one row, and slice that")
-    if model.compute_dtype != "float32":
-        raise UnsupportedModelError(
-            f"the engine works in float32, and the model in {model.compute_dtype}"
-        )
     output = pick(_apply(builder, model, (builder.input,), {}))
     if not isinstance(output, Symbol):
         raise UnsupportedModelError("the model must return one tensor that depends on its input")
-    return builder.finish(output), output.shape[1:]
+    return builder.finish(output)
 
 
 def guess_inputs(model: Any) -> int:

@@ -163,8 +163,8 @@ def for_inference(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module).cpu().float().eval().requires_grad_(False)
 
 
-def torch_program(module: nn.Module, d_in: int) -> tuple[Program, tuple[int, ...]]:
-    """The module's program at inference, and the shape of one row's output."""
+def torch_program(module: nn.Module, d_in: int) -> Program:
+    """The module's program at inference."""
     module, builder = for_inference(module), Builder(d_in)
     functional = torch.func.functionalize(lambda x: module(x.clone()))
     try:
@@ -179,7 +179,7 @@ def torch_program(module: nn.Module, d_in: int) -> tuple[Program, tuple[int, ...
     output = _Exporter(graph, builder).run(builder.input)
     if not isinstance(output, Symbol):
         raise UnsupportedModelError("the module must return one tensor that depends on its input")
-    return builder.finish(output), output.shape[1:]
+    return builder.finish(output)
 
 
 def torch_outputs(module: nn.Module, rows: np.ndarray) -> np.ndarray:

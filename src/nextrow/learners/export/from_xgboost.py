@@ -31,7 +31,9 @@ def read_xgboost(model: Any) -> tuple[Program, Any, Any, Any, Any]:
     # A wrapper predicts up to its best round, and a bare booster with every tree.
     if is_wrapper and booster.attr("best_iteration") is not None:
         booster = booster[: booster.best_iteration + 1]
-    program = xgboost_program(booster, model.missing if is_wrapper else np.nan)
+    program = xgboost_program(
+        booster, model.missing if is_wrapper and model.missing is not None else np.nan
+    )
     objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
     classes = getattr(model, "classes_", None)
     if classes is not None and program.d_out > 1 and not objective.startswith("multi:"):
@@ -47,6 +49,12 @@ def read_xgboost(model: Any) -> tuple[Program, Any, Any, Any, Any]:
 
     stored = whole.get_categories(export_to_arrow=True)
     labels = [] if stored.empty() else [values for _, values in stored.to_arrow()]
+    # XGBoost counts a label's characters as bytes, and so garbles any but ASCII.
+    texts = [
+        values.buffers()[-1] for values in labels if values is not None and values.type == "string"
+    ]
+    if not all(text.to_pybytes().isascii() for text in texts):
+        raise UnsupportedModelError("XGBoost's stored category labels are sound only in ASCII")
     categories = {j: values.to_pylist() for j, values in enumerate(labels) if values is not None}
     return program, own_outputs, whole.feature_names, categories, classes
 

@@ -48,6 +48,10 @@ class Builder:
         return self._apply("constant", self.input, shape=values.shape, values=values.ravel())
 
     def activation(self, x: Symbol, kind: str, alpha: float = 0.0) -> Symbol:
+        if not isinstance(x, Symbol) or not isinstance(alpha, int | float):
+            raise UnsupportedModelError(
+                f"the engine lacks {kind} with anything but one fixed number"
+            )
         return self._apply("activation", x, kind=kind, alpha=alpha)
 
     def affine(self, x: Symbol, scale: Any = 1.0, shift: Any = 0.0) -> Symbol:
