@@ -114,7 +114,7 @@ def test_a_rehearsal_can_fail(tmp_path, first_line, message):
     source = "import janestreet as j\ne = j.make_env()\nfor _, p in e.iter_test(): e.predict(p)"
     bundle = one_weight()
     with pytest.raises(NextrowError, match=f"failed its rehearsal.*{message}"):
-        rehearse(f"{first_line}\n{source}", tmp_path, bundle, made_up_rows(bundle), None, tmp_path)
+        rehearse(f"{first_line}\n{source}", tmp_path, bundle, made_up_rows(bundle), tmp_path)
 
 
 def test_bad_names_and_a_runs_own_folder_are_refused(finished_run):

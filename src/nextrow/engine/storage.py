@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import tempfile
 from pathlib import Path
 from typing import Any, Sequence
 from zipfile import BadZipFile
@@ -37,10 +38,16 @@ def write_programs(folder: Path, description: dict[str, Any], programs: Sequence
         for program in programs
     ]
     manifest = {"format_version": FORMAT_VERSION, **description, "programs": graphs}
-    folder.mkdir()
-    np.savez(folder / ARRAYS, **arrays)
-    manifest["checksum"] = _checksum(manifest, (folder / ARRAYS).read_bytes())
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+    if folder.exists():
+        raise BundleError(f"{folder}: already exists; a bundle is saved into a new folder")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+        draft = Path(scratch, "bundle")
+        draft.mkdir()
+        np.savez(draft / ARRAYS, **arrays)
+        manifest["checksum"] = _checksum(manifest, (draft / ARRAYS).read_bytes())
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        draft.rename(folder)
 
 
 def read_programs(folder: Path) -> tuple[dict[str, Any], list[Program]]:

@@ -19,8 +19,7 @@ from nextrow.engine.errors import NextrowError
 from nextrow.engine.storage import MANIFEST
 from nextrow.files import PathLike, check_replaceable, replacing_all
 from nextrow.kaggle.competition import COMPETITION, LIMIT_HOURS, TEST_ROWS
-from nextrow.kaggle.rehearsal import made_up_rows, rehearse
-from nextrow.kaggle.simulator import rows_of_days
+from nextrow.kaggle.rehearsal import made_up_rows, own_rows, rehearse
 from nextrow.kaggle.timing import projected_hours
 
 _OUTPUTS = ("metrics.json", "report.html", "kernel", "dataset")
@@ -104,7 +103,7 @@ def export_kernel(
     notebook : bool
         Write a notebook and not a script.
     data, days : optional
-        Rehearse on these. By default, on a few synthetic days.
+        Rehearse on these days, by default the last three. With no data, on synthetic days.
     n_rows, limit_hours
         The hidden test's size and time limit. A bundle that would pass the limit is refused.
     """
@@ -126,8 +125,7 @@ def export_kernel(
         store, label = made_up_rows(bundle), "synthetic data"
     else:
         store = open_store(data, DataOptions(), Schema.parse(bundle.schema, "the bundle's schema"))
-        label = Path(store.name).name
-    rows_of_days(store, days)
+        store, label = own_rows(bundle, store, days), Path(store.name).name
 
     kernel_id, dataset_id = f"{user}/{name}", f"{user}/{name}-bundle"
     with replacing_all(out, _OUTPUTS) as drafts, tempfile.TemporaryDirectory() as scratch:
@@ -144,7 +142,7 @@ def export_kernel(
         unhurried = re.sub(
             r"(?m)^N_ROWS, LIMIT_SECONDS = .*", "N_ROWS, LIMIT_SECONDS = 1, 1e9", source
         )
-        rehearsal = rehearse(unhurried, drafts["dataset"], bundle, store, days, Path(scratch))
+        rehearsal = rehearse(unhurried, drafts["dataset"], bundle, store, Path(scratch))
         seconds_a_row = rehearsal["latency"]["mean_us"] / 1e6
         hours = projected_hours(seconds_a_row, n_rows) + rehearsal["startup_seconds"] / 3600
         if hours > limit_hours:

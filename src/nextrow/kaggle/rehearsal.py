@@ -16,6 +16,7 @@ from nextrow.data.store import DayStore
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.errors import NextrowError
 from nextrow.kaggle.replay import replay, replay_script
+from nextrow.kaggle.simulator import Days, rows_of_days
 
 _FRAMEWORKS = ("torch", "tensorflow", "keras", "jax", "lightgbm", "xgboost", "sklearn")
 _DAY_ROWS, _MOST_DAY_ROWS = 1000, 20_000
@@ -40,20 +41,26 @@ def made_up_rows(bundle: Bundle) -> DayStore:
     return load_data(frame, features=bundle.features)
 
 
+def own_rows(bundle: Bundle, store: DayStore, days: Days) -> DayStore:
+    """These days of the user's data, by default the last three, as a store of their own."""
+    rows = rows_of_days(store, (store.days[-3:][0], store.days[-1]) if days is None else days)
+    return load_data(store.to_frame(rows).reset_index(), features=bundle.features)
+
+
 def rehearse(
-    source: str, dataset: Path, bundle: Bundle, store: DayStore, days: Any, scratch: Path
+    source: str, dataset: Path, bundle: Bundle, store: DayStore, scratch: Path
 ) -> dict[str, Any]:
     """The kernel's latency and start-up time. Raises unless it acts as the local replay does."""
     script = scratch / "kernel.py"
     script.write_text(source, encoding="utf-8")
-    command = [sys.executable, "-P", "-m", __name__, script, store.folder.absolute(), days or ""]
+    command = [sys.executable, "-P", "-m", __name__, script, store.folder.absolute()]
     environment = os.environ | {"NEXTROW_INPUT": str(dataset)}
     process = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True)
     if process.returncode:
         cause = process.stderr.strip().rpartition("\n")[2]
         raise NextrowError(f"the kernel failed its rehearsal: {cause}")
     result = json.loads((scratch / "result.json").read_bytes())
-    local = replay(bundle, store, days, out=None)
+    local = replay(bundle, store, out=None)
     different = np.flatnonzero(local.action != result.pop("action"))
     if len(different):
         raise NextrowError(
@@ -63,10 +70,9 @@ def rehearse(
     return {"n_rows": len(local.action), "n_trades": int(local.action.sum()), **result}
 
 
-def _play_kernel(script: str, store_folder: str, days: str) -> None:
+def _play_kernel(script: str, store_folder: str) -> None:
     sys.modules.update(dict.fromkeys(_FRAMEWORKS))  # type: ignore[arg-type]
-    store = load_data(store_folder)
-    outcome = replay_script(script, store, days or None, out=None, warm_days=len(store.days))
+    outcome = replay_script(script, store_folder, out=None)
     result = {key: outcome.metrics[key] for key in ("latency", "startup_seconds")}
     Path("result.json").write_text(json.dumps({"action": outcome.action.tolist(), **result}))
 
