@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -28,6 +29,8 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "KERAS_BACKEND": "tensorflow",
 }
+# A framework keeps the memory of a long job, beside which a new process costs little.
+_LONG_JOB_SECONDS = 20
 
 
 class _Worker:
@@ -108,9 +111,12 @@ class Workers:
                     shares[job.folder] = share_done
                     report(sum(shares.values()) / len(shares))
 
-                worker = self._take(job.spec.learner.framework)
+                worker, began = self._take(job.spec.learner.framework), time.monotonic()
                 worker.run(job, report_one)
-                worker.busy = False
+                with self._lock:
+                    worker.busy = False
+                    if time.monotonic() - began > _LONG_JOB_SECONDS:
+                        self._retire(worker)
                 report_one(1.0)
 
             for future in as_completed(
@@ -129,7 +135,10 @@ class Workers:
                     return worker
             # An idle process spares its framework's start-up later, but it holds memory.
             if len(self._workers) >= 2 * self._n_workers:
-                self._workers.remove(idle[0])
-                idle[0].close()
+                self._retire(idle[0])
             self._workers.append(_Worker(framework, self._n_threads))
             return self._workers[-1]
+
+    def _retire(self, worker: _Worker) -> None:
+        self._workers.remove(worker)
+        worker.close()
