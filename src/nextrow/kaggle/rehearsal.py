@@ -53,7 +53,7 @@ def rehearse(
     """The kernel's latency and start-up time. Raises unless it acts as the local replay does."""
     script = scratch / "kernel.py"
     script.write_text(source, encoding="utf-8")
-    command = [sys.executable, "-P", "-m", __name__, script, store.folder.absolute()]
+    command: list[Any] = [sys.executable, "-P", "-m", __name__, script, store.folder.absolute()]
     environment = os.environ | {"NEXTROW_INPUT": str(dataset)}
     process = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True)
     if process.returncode:
