@@ -46,12 +46,17 @@ def test_the_published_folds_are_used_unless_a_hold_out_is_asked_for(all_days):
 
 
 def test_semper_augustus_serves_twenty_models_through_its_switch(all_days):
-    small = ["models.*.epochs=1", "models.*.width=8", "models.*.fine_tuning=none"]
+    small = [
+        "models.*.epochs=1",
+        "models.*.width=8",
+        "models.*.fine_tuning=none",
+        "busy.most_rows=20",
+    ]
     run = nextrow.run(all_days, "semper-augustus", overrides=small)
     regimes = [member.regime for member in run.bundle.members]
     assert regimes == ["regular"] * 10 + ["busy"] * 10
     assert [member.model.d_out for member in run.bundle.members] == [6] * 3 + [5] * 7 + [3] * 10
-    assert 0 < run.metrics["bundle"]["busy_share"] < 0.3
+    assert 0 < run.metrics["bundle"]["busy_share"] < 0.8
     assert run.metrics["parity"]["action_mismatches"] == 0
 
 

@@ -79,7 +79,9 @@ def test_fills_agree_with_pandas(table):
     ]
     for kind, settings, fill in cases:
         filled = outputs(kind, table, **settings)[-1][:, 7]
-        np.testing.assert_allclose(filled[days > 0], column.fillna(fill)[days > 0], atol=1e-5)
+        np.testing.assert_allclose(
+            filled[days > 0], column.astype(float).fillna(fill)[days > 0], atol=1e-5
+        )
 
 
 def test_spikes_are_found_filled_and_coded(table):
