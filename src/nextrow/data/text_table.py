@@ -155,8 +155,7 @@ class TextTable(Table):
         with self._path.open("rb") as raw, ExitStack() as stack:
             try:
                 stream = stack.enter_context(self._unpacked(raw))
-                while block := stream.read(size):
-                    block += stream.readline(_SAMPLE_BYTES)
+                while block := _whole_lines(stream, size, can_seek=stream is raw):
                     if b'"' in block:
                         block += _rest_of_quote(stream, block.count(b'"'))
                     yield block, raw.tell() / n_bytes
@@ -194,6 +193,17 @@ def _in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterato
             if len(running) > n_threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+
+
+def _whole_lines(stream: IO[bytes], size: int, can_seek: bool) -> bytes:
+    if not can_seek:
+        return stream.read(size) + stream.readline(_SAMPLE_BYTES)
+    # Finding the end first saves copying the whole block to add its last line.
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(stream.readline(_SAMPLE_BYTES))
+    stream.seek(start)
+    return stream.read(size)
 
 
 def _rest_of_quote(stream: IO[bytes], n_quotes: int) -> bytes:
