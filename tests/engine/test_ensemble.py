@@ -33,7 +33,8 @@ def random_bundle(rng, d_in=40):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_shortcut_gives_the_actions_of_the_full_blend(seed):
+def test_the_shortcut_gives_the_actions_of_the_full_blend(seed, monkeypatch):
+    monkeypatch.setattr(Member, "cost", 10**9)  # cheap members would get no shortcut
     rng = np.random.default_rng(seed)
     bundle = random_bundle(rng)
     # Coarse values make ties with the threshold, and a few members give no number at all.

@@ -116,3 +116,12 @@ def test_neutralised_predictions_have_no_linear_exposure():
     centred = np.nan_to_num(features - np.nanmean(features, axis=0))
     assert np.abs(np.corrcoef(centred.T, fitted.predict(features).T)[-1, :-1]).max() < 1e-4
     assert_exports(fitted, features)
+
+
+def test_the_fine_tuner_takes_each_day_whole_and_once_in_bounded_batches():
+    sizes = [100, 5000, 9000, 3000, 3000, 50, 4000]
+    day = np.repeat(np.arange(7), sizes)
+    rows = Examples(*[np.ones(len(day))] * 3, day, np.ones(len(day)))
+    gains = [gains for _, gains in FineTuning().batches(rows, np.random.default_rng(0))]
+    assert sorted(np.concatenate([matrix.sum(axis=1) for matrix in gains])) == sorted(sizes)
+    assert all(matrix.shape[1] <= 8192 or len(matrix) == 1 for matrix in gains)

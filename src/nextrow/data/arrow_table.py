@@ -38,6 +38,8 @@ class ArrowTable(Table):
                     lines = np.arange(len(piece)) + n_done + 1
                     n_done += len(piece)
                     yield Batch(pl.DataFrame(piece), lines, n_done / self._n_rows)
+                # Arrow's allocator would otherwise keep about twice the table for good.
+                pa.default_memory_pool().release_unused()
         except (pa.ArrowException, OSError) as error:
             raise _damaged(self.name, error) from None
 

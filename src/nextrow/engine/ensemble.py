@@ -41,6 +41,11 @@ class Member(NamedTuple):
         )
 
 
+def _check_cost(n_members: int, n_labels: int) -> int:
+    """What a check must stand to save, in weights. It sorts all answers twice, and may fail."""
+    return 6000 * n_members + 60 * n_labels * n_members**2
+
+
 class Blend(NamedTuple):
     """How members' answers become an action.
 
@@ -100,7 +105,10 @@ class Ensemble:
         threshold = np.float32(self._blend.threshold)
         if float(threshold) < self._blend.threshold:
             threshold = np.nextafter(threshold, np.float32(np.inf))
-        n_checks = min(len(spare), _MOST_CHECKS)
+        saving = sum(self._members[i].cost for i in spare)
+        n_checks = min(
+            len(spare), _MOST_CHECKS, saving // _check_cost(len(bag), max(dict(widths).values()))
+        )
         for check in range(1, n_checks + 1):
             unknown = spare[: len(spare) * check // n_checks]
             low, high = (self._blended(bag, keep, unknown, value) for value in (-np.inf, np.inf))

@@ -12,6 +12,7 @@ from nextrow.experiment.jobs import Job, Spec
 from nextrow.experiment.plan import Plan
 from nextrow.experiment.workers import Workers
 
+_LARGE_BYTES = 500e6
 _REHEARSAL: dict[str, Any] = {"rounds": 1, "stop": None, "valid": None, "most_rows": 500}
 
 
@@ -42,7 +43,7 @@ def train(
             by_fold[i].append(job(family, label, seed, (i, seed) in members, **days))
     jobs = [job for fold in reversed(by_fold) for job in fold]
 
-    with Workers(n_workers, len(jobs)) as workers:
+    with Workers(n_workers, len(jobs), keep_idle=store.features.nbytes < _LARGE_BYTES) as workers:
         _rehearse([job for job in by_fold[0] if not job.folder.exists()], config.bundle, workers)
         folder.mkdir(parents=True, exist_ok=True)
         workers.run(jobs, "Training the folds")

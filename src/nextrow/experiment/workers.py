@@ -23,10 +23,13 @@ from nextrow.engine.errors import NextrowError
 from nextrow.experiment.jobs import Job
 from nextrow.progress import Report, progress
 
-# glibc would hand each large tensor back to the system, and pay page faults to get it again.
 WORKER_ENVIRONMENT = {
+    # glibc would hand each large tensor back to the system, and pay page faults to get it again.
     "MALLOC_MMAP_THRESHOLD_": str(128 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    # oneDNN keeps a kernel for each batch shape, and the fine-tuner's batches all differ.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
     "KERAS_BACKEND": "tensorflow",
 }
 # A framework keeps the memory of a long job, beside which a new process costs little.
@@ -78,11 +81,13 @@ class _Worker:
 class Workers:
     """Runs `n_workers` jobs at a time, sharing the cores among them. Use it in a `with` block."""
 
-    def __init__(self, n_workers: int | None, n_jobs: int) -> None:
+    def __init__(self, n_workers: int | None, n_jobs: int, *, keep_idle: bool) -> None:
+        """Idle processes spare a framework's start-up later, but they hold memory."""
         if n_workers is not None and n_workers < 1:
             raise NextrowError(f"workers is {n_workers}; it must be at least 1")
         self._n_workers = n_workers or min(cpu_count(), n_jobs)
         self._n_threads = max(1, cpu_count() // self._n_workers)
+        self._most_processes = self._n_workers * (2 if keep_idle else 1)
         self._workers: list[_Worker] = []
         self._lock, self._closed = threading.Lock(), False
         self._threads = ThreadPoolExecutor(self._n_workers)
@@ -133,8 +138,7 @@ class Workers:
                 if worker.framework == framework:
                     worker.busy = True
                     return worker
-            # An idle process spares its framework's start-up later, but it holds memory.
-            if len(self._workers) >= 2 * self._n_workers:
+            if len(self._workers) >= self._most_processes:
                 self._retire(idle[0])
             self._workers.append(_Worker(framework, self._n_threads))
             return self._workers[-1]

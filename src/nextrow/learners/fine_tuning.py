@@ -9,9 +9,12 @@ from pydantic import Field
 from nextrow.learners.learner import Examples
 from nextrow.settings import Settings
 
+# Memory grows with a batch's rows, and five of the competition's days can hold 50,000.
+_MOST_ROWS = 8192
+
 
 class FineTuning(Settings):
-    """After each `every` epochs, one pass over batches of whole days.
+    """After each `every` epochs, one pass over batches of `n_days` whole days, fewer if large.
 
     The action is sigmoid(`sharpness` x the first target's logit), and p is a day's profit.
 
@@ -36,8 +39,9 @@ class FineTuning(Settings):
         _, starts = np.unique(examples.day, return_index=True)
         days = np.split(np.arange(len(examples.day)), starts[1:])
         for chosen in np.array_split(rng.permutation(len(days)), max(1, len(days) // self.n_days)):
-            batch = examples.take(np.concatenate([days[day] for day in chosen]))
-            yield batch, (np.unique(batch.day)[:, None] == batch.day) * batch.gain
+            for rows in _packed([days[day] for day in chosen]):
+                batch = examples.take(rows)
+                yield batch, (np.unique(batch.day)[:, None] == batch.day) * batch.gain
 
     def loss(self, ops: Any, logits: Any, gains: Any, usual_loss: Any) -> Any:
         """`ops` is `torch` or `keras.ops`, which agree on the names used here."""
@@ -46,3 +50,14 @@ class FineTuning(Settings):
         if self.objective == "ratio":
             return -total * ops.relu(total) / (ops.sum(profit * profit) + 1e-12)
         return usual_loss - self.strength * ops.mean(profit) * ops.relu(total)
+
+
+def _packed(days: list[np.ndarray]) -> list[np.ndarray]:
+    """Join days' rows into batches within the limit. A larger day is a batch of its own."""
+    batches = days[:1]
+    for rows in days[1:]:
+        if len(batches[-1]) + len(rows) <= _MOST_ROWS:
+            batches[-1] = np.append(batches[-1], rows)
+        else:
+            batches.append(rows)
+    return batches
