@@ -1,5 +1,6 @@
 """What the scripts and notebooks share: the workspace's paths, the plot style, and arguments."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import nextrow
 
 ROOT = Path(__file__).resolve().parent
 DATA, MODELS = ROOT / "data", ROOT / "models"
+# Set when the notebooks are executed only to check them.
+SMALL = bool(os.environ.get("NEXTROW_SMALL"))
 
 
 def use_plot_style():

@@ -1,21 +1,27 @@
-"""Atomic writes that replace only what nextrow wrote, and content digests."""
+"""Atomic writes that replace only what nextrow wrote, locks, and content digests."""
 
 import os
 import shutil
+import socket
+import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 import xxhash
+from filelock import FileLock, Timeout
 
 from nextrow.engine.errors import NextrowError
 
 # Beside each output, this folder keeps the digest that shows the output to be ours.
 RECEIPTS = ".nextrow"
+# A scratch folder's process locks this file in it. Locks may not reach across a shared disk.
+_SCRATCH, _OWNER = ".partial-", f".nextrow-{socket.gethostname()}.lock"
 
 # Large files are fingerprinted in pieces, several at once. Stored digests depend on this size.
 _PIECE_BYTES, _READ_BYTES = 64 << 20, 1 << 19
@@ -74,10 +80,48 @@ def check_replaceable(path: Path) -> None:
 
 
 @contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other command is writing to `folder`. A killed command's lock lapses."""
+    file = folder.resolve() / RECEIPTS / "lock"
+    made = [place for place in file.parents if not place.exists()]
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(file, is_singleton=True)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(f"{folder}: waiting for another command that is writing here", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    except BaseException:
+        # Work that failed before it wrote anything leaves no folder behind.
+        if made and [*made[-1].rglob("*")] == [*made[-2::-1], file]:
+            shutil.rmtree(made[-1], ignore_errors=True)
+        raise
+    finally:
+        lock.release()
+
+
+@contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """A scratch folder on the same disk as `folder`, so that a rename out of it is atomic."""
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=_nearest_existing(folder)) as scratch:
+    parent = _nearest_existing(folder)
+    _sweep(parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as scratch,
+        FileLock(Path(scratch, _OWNER)),
+    ):
         yield Path(scratch)
+
+
+def _sweep(folder: Path) -> None:
+    """Delete the scratch folders of this machine's killed processes."""
+    for owner in folder.glob(f"{_SCRATCH}*/{_OWNER}"):
+        # One that was made a moment ago may not be locked yet.
+        with suppress(OSError):
+            if time.time() - owner.parent.stat().st_mtime > 2:
+                with FileLock(owner, blocking=False):
+                    shutil.rmtree(owner.parent)
 
 
 @contextmanager
@@ -96,7 +140,8 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.is_dir():
             path.rename(scratch / f"{path.name}.old")
         draft.replace(path)
-        receipt.write_text(new)
+        (scratch / RECEIPTS).write_text(new)
+        (scratch / RECEIPTS).replace(receipt)
 
 
 @contextmanager

@@ -18,8 +18,11 @@ def ignore(share_done: float) -> None:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Report]:
-    """Give a function that takes the share of the work done so far."""
+def progress(label: str | None) -> Iterator[Report]:
+    """Give a function that takes the share of the work done so far. None shows nothing."""
+    if label is None:
+        yield ignore
+        return
     console = Console(stderr=True, force_jupyter=False)
     if console.is_terminal and "ipykernel" not in sys.modules:
         columns = (

@@ -1,4 +1,4 @@
-"""The options that say how to read a table, shared by every command that takes one."""
+"""The options that commands share, such as those that say how to read a table."""
 
 import inspect
 from collections.abc import Callable
@@ -6,6 +6,14 @@ from functools import wraps
 from typing import Annotated, Any
 
 import typer
+
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")
+]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Run Python source that the bundle holds.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
 _HELP = {
     "day": "The day column.",

@@ -5,7 +5,6 @@ from pathlib import Path
 import polars as pl
 
 from nextrow.data.writing import check_suffix, write_table
-from nextrow.engine.errors import NextrowError
 from nextrow.files import PathLike, replacing
 
 
@@ -13,13 +12,8 @@ def write_sample(out: PathLike) -> Path:
     """Write the daily closes of 20 S&P 500 stocks, 1990 to 2022, that ship with skfolio."""
     out = Path(out)
     check_suffix(out)
-    try:
-        from skfolio.datasets import load_sp500_dataset
-    except ModuleNotFoundError:
-        raise NextrowError(
-            "the sample prices come with skfolio; in the nextrow folder, run: "
-            "pip install '.[sample]'"
-        ) from None
+    from skfolio.datasets import load_sp500_dataset
+
     prices = pl.from_pandas(load_sp500_dataset().reset_index())
     with replacing(out) as draft:
         write_table(draft, [prices.with_columns(pl.first().cast(pl.Date))])

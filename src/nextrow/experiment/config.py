@@ -25,7 +25,12 @@ Overrides = Mapping[str, Any] | Iterable[str]
 Condition = Literal["competition_columns", "competition_days", "competition_size"]
 ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
 
-_FOLD_SIZES = ("validation.holdout_days", "validation.n_folds", "validation.valid_days")
+_FOLD_SIZES = (
+    "validation.holdout_days",
+    "validation.n_folds",
+    "validation.train_days",
+    "validation.valid_days",
+)
 REFIT_ON_ALL_DAYS = {"validation.holdout_days": 0, "serve": "refit"}
 
 
@@ -45,6 +50,8 @@ class Validation(Settings):
         By default, a fifth of the days. With 0, the bundle is trained on all of them.
     valid_days : int, optional
         By default, 33 in each 500 days before the hold-out.
+    train_days : int, optional
+        Walk forward: each fold, and the refit, uses only this many of its latest days.
     gap : int
         Days between any two parts. It is lengthened to the label horizon if that is longer.
     stop_share : float
@@ -56,6 +63,7 @@ class Validation(Settings):
     n_folds: int = Field(default=3, ge=1)
     gap: int = Field(default=10, ge=0)
     valid_days: int | None = Field(default=None, ge=1)
+    train_days: int | None = Field(default=None, ge=1)
     holdout_days: int | None = Field(default=None, ge=0)
     stop_share: float = Field(default=0.12, gt=0, lt=1)
     folds: tuple[FoldDays, ...] | None = Field(default=None, min_length=1)

@@ -1,8 +1,8 @@
 """A job trains one model. It is a function from a small spec to a folder."""
 
 import json
+import shutil
 import time
-import uuid
 from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from importlib import metadata
@@ -16,25 +16,26 @@ from nextrow.engine.ensemble import Member
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.optimise import use_int16
 from nextrow.engine.storage import read_programs, write_programs
+from nextrow.experiment.own_code import loaded_modules, value_digest
 from nextrow.features.pipeline import fit_pipeline, transformed
 from nextrow.features.rows import KEPT_ZERO_WEIGHT
 from nextrow.features.targets import Task, loss_weights
-from nextrow.files import creating, digest_of_text, source_digest
+from nextrow.files import creating, digest, digest_of_text, source_digest
 from nextrow.learners.learner import Examples, Learner, Training
 from nextrow.learners.recipes import fit_recipe
 from nextrow.progress import Report
 from nextrow.validation.folds import Span
 
 _CHECK_ROWS = 2000
+_PROOF = "proof.json"
 
 
 @cache
-def _versions(*names: str) -> list[str]:
-    """Of these libraries as installed, under names such as tensorflow-cpu too."""
-    found = (
-        d for name in names for end in ("", "-cpu") for d in metadata.distributions(name=name + end)
-    )
-    return [distribution.version for distribution in found]
+def _code_digest(framework: str) -> str:
+    """Of our code, and of the libraries as installed, under names such as tensorflow-cpu too."""
+    names = [name + end for name in ("numpy", "numba", "keras", framework) for end in ("", "-cpu")]
+    versions = [found.version for name in names for found in metadata.distributions(name=name)]
+    return digest_of_text(source_digest("engine", "features", "learners", "experiment"), *versions)
 
 
 @dataclass(frozen=True)
@@ -66,16 +67,13 @@ class Spec:
     most_rows: int | None = None
 
     @cached_property
+    def code(self) -> str:
+        return _code_digest(self.learner.framework)
+
+    @cached_property
     def key(self) -> str:
-        parts = (self.learner, *self.learner.transforms)
-        if any(not type(part).__module__.startswith("nextrow.") for part in parts):
-            # Nothing shows what a user's class depends on, so its results are never reused.
-            return uuid.uuid4().hex
-        code = source_digest("engine", "features", "learners", "experiment")
-        libraries = _versions("numpy", "numba", "keras", self.learner.framework)
-        return digest_of_text(
-            *(repr(getattr(self, f.name)) for f in fields(self)), code, *libraries
-        )
+        values = [getattr(self, field.name) for field in fields(self)]
+        return digest_of_text(value_digest(values), self.code)
 
 
 @dataclass(frozen=True)
@@ -93,6 +91,21 @@ class Job:
         return f"{self.family}, {self.label}"
 
     @property
+    def framework(self) -> str:
+        return self.spec.learner.framework
+
+    @property
+    def is_done(self) -> bool:
+        """Whether its folder is whole, and the user's modules that it ran are unchanged."""
+        try:
+            proof = json.loads((self.folder / _PROOF).read_bytes())
+            return proof["results"] == _results_digest(self.folder) and all(
+                digest(Path(file)) == known for file, known in proof["modules"].items()
+            )
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    @property
     def facts(self) -> dict[str, Any]:
         return json.loads((self.folder / "job.json").read_bytes())
 
@@ -105,8 +118,21 @@ class Job:
         return Member(self.name, self.family, transforms, model, self.spec.learner.regime)
 
     def __call__(self, n_threads: int, report: Report) -> None:
+        if self.spec.code != _code_digest(self.framework):
+            raise NextrowError("its process has other versions of nextrow or its libraries")
+        if not self.is_done:
+            shutil.rmtree(self.folder, ignore_errors=True)
         with creating(self.folder) as draft:
             _train(self.spec, read_store(self.store_folder, verify=False), draft, n_threads, report)
+            parts = (self.spec.learner, *self.spec.learner.transforms)
+            is_built_in = all(type(part).__module__.startswith("nextrow.") for part in parts)
+            modules = {} if is_built_in else loaded_modules()
+            proof = {"results": _results_digest(draft), "modules": modules}
+            (draft / _PROOF).write_text(json.dumps(proof))
+
+
+def _results_digest(folder: Path) -> str:
+    return digest(*sorted(path for path in folder.iterdir() if path.name != _PROOF))
 
 
 def _train(spec: Spec, store: DayStore, folder: Path, n_threads: int, report: Report) -> None:

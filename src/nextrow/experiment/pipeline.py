@@ -1,40 +1,27 @@
 """The main job: from a table to a validated bundle and its report."""
 
-import json
-import os
 import time
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nextrow.data.prepare import open_store, require_returns
-from nextrow.data.stand_in import default_stand_in, expected_returns
-from nextrow.data.store import DayStore
+from nextrow.data.stand_in import expected_returns
 from nextrow.engine.bundle import Bundle
 from nextrow.experiment import runs
 from nextrow.experiment.blending import Blender
-from nextrow.experiment.config import (
-    REFIT_ON_ALL_DAYS,
-    Config,
-    ConfigSource,
-    Overrides,
-    conditions_of,
-    load_config,
-    override_pairs,
-)
+from nextrow.experiment.cluster import Backend
+from nextrow.experiment.config import REFIT_ON_ALL_DAYS, ConfigSource, Overrides, override_pairs
 from nextrow.experiment.evaluation import batch_scores, check_parity, serve
 from nextrow.experiment.judge import Judge
-from nextrow.experiment.plan import Plan, make_plan
+from nextrow.experiment.run_page import run_page
 from nextrow.experiment.runs import Run
-from nextrow.experiment.training import train
-from nextrow.files import PathLike, check_replaceable, remove_output, replacing_all
+from nextrow.experiment.setup import folder_for, set_up
+from nextrow.experiment.summary import summary_of
+from nextrow.experiment.training import JOBS, JobMaker, train
+from nextrow.experiment.trials import luck_of, trial_of
+from nextrow.files import PathLike, locked
 from nextrow.kaggle.timing import latency_card
-from nextrow.learners.registry import require_framework
-from nextrow.report.page import render_report
-
-_OUTPUTS = (runs.METRICS, runs.REPORT, runs.HOLDOUT, runs.OUT_OF_FOLD, runs.BUNDLE)
+from nextrow.report.result import check_outputs, publish
 
 
 def run(
@@ -46,6 +33,7 @@ def run(
     overrides: Overrides = (),
     refit_all: bool = False,
     workers: int | None = None,
+    backend: Backend = "local",
     **options: Any,
 ) -> Run:
     """Train an ensemble on purged folds, refit it, and replay the hold-out through the engine.
@@ -65,45 +53,24 @@ def run(
         Keep no hold-out, and refit on all days: the last step before a submission.
     workers : int, optional
         How many jobs run at once. By default, one for each core.
+    backend : "local", "ray" or Ray
+        Where they run.
     **options
         How to read the data: `day`, `weight`, `returns`, `features`; see `DataOptions`.
     """
     began = time.perf_counter()
-    changes = override_pairs(overrides) | {f"data.{key}": value for key, value in options.items()}
-    changes |= REFIT_ON_ALL_DAYS if refit_all else {}
-    settings = load_config(preset, config, changes)
-    for name, learner in settings.models.items():
-        require_framework(name, learner)
-    data = default_stand_in() if data is None else data
-    recipe = (preset if config is None else _short_name(config, "custom")) + "-refit" * refit_all
-    folder = Path("models", f"{_short_name(data, 'frame')}-{recipe}") if out is None else Path(out)
-    for name in _OUTPUTS:
-        check_replaceable(folder / name)
-
-    store = open_store(data, settings.data)
-    require_returns(store, "training")
-    settings = load_config(preset, config, changes, conditions_of(store))
-    store.feature_places([settings.threshold_side] if settings.threshold_side else [])
-    plan = make_plan(store, settings.validation)
-    settings, store = _without_idle_models(settings, store, plan)
-    trained = train(settings, store, plan, folder / "jobs", workers)
-
-    judge = Judge(store, plan, trained, Blender(settings, store), expected_returns(data, store))
-    metrics, outputs, seconds = _evaluate(judge)
-    metrics["seconds"] = time.perf_counter() - began
-    _publish(folder, metrics, outputs, seconds)
-    return Run(folder, runs.load_run(folder).metrics, trust_code=True)
-
-
-def _without_idle_models(config: Config, store: DayStore, plan: Plan) -> tuple[Config, DayStore]:
-    """Leave out the models for busy rows if no training row is busy, and note that."""
-    blender = Blender(config, store)
-    switch = blender.fit(plan.refit).switch
-    if not switch or blender.run(switch, np.r_[store.rows(*plan.refit)]).any():
-        return config, store
-    models = {name: model for name, model in config.models.items() if model.regime != "busy"}
-    note = "No training row is busy, so the models for busy rows were left out."
-    return config.model_copy(update={"models": models}), replace(store, notes=[*store.notes, note])
+    folder = folder_for(out, data, preset, config, "-refit" * refit_all)
+    check_outputs(folder, runs.OUTPUTS)
+    changes = override_pairs(overrides) | (REFIT_ON_ALL_DAYS if refit_all else {})
+    settings, store, plan, data = set_up(data, preset, config, changes, options)
+    with locked(folder):
+        trained = train(JobMaker(settings, store, plan, folder / JOBS), workers, backend)
+        judge = Judge(store, plan, trained, Blender(settings, store), expected_returns(data, store))
+        metrics, outputs, seconds = _evaluate(judge)
+        metrics["seconds"] = time.perf_counter() - began
+        page = run_page(metrics, outputs.get(runs.HOLDOUT, outputs[runs.OUT_OF_FOLD]), seconds)
+        result = publish(folder, metrics, page, summary_of(metrics), runs.writers(outputs))
+    return Run(folder, result.metrics, result.summary, trust_code=True)
 
 
 def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray | None]:
@@ -133,11 +100,16 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
         "in_sample_spans": spans,
         "folds": judge.folds(out_of_fold),
         "families": judge.families(out_of_fold),
-        "members": [{"name": job.name, "family": job.family, **job.facts} for job in members],
+        "members": [
+            {"name": job.name, "family": job.family, "job": job.spec.key, **job.facts}
+            for job in members
+        ],
+        "luck": luck_of(store.fingerprint, trial_of(out_of_fold)),
         "bundle": {
             "threshold": blend.threshold,
             "last_day_seen": plan.last_day_seen,
             "gap": plan.gap,
+            "refit_days": plan.refit,
             "busy_share": float(blender.run(blend.switch, rows).mean()) if blend.switch else None,
         },
         "latency": None if seconds is None else latency_card(seconds),
@@ -145,25 +117,3 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
         "config": blender.config.model_dump(mode="json"),
     }
     return metrics, outputs, seconds
-
-
-def _publish(
-    folder: Path, metrics: dict[str, Any], outputs: dict[str, Any], seconds: np.ndarray | None
-) -> None:
-    names = [name for name in _OUTPUTS if name in (runs.METRICS, runs.REPORT, *outputs)]
-    with replacing_all(folder, names) as drafts:
-        for name, output in outputs.items():
-            if isinstance(output, Bundle):
-                output.save(drafts[name])
-            else:
-                output.drop("row").write_parquet(drafts[name])
-        page = render_report(metrics, outputs.get(runs.HOLDOUT, outputs[runs.OUT_OF_FOLD]), seconds)
-        drafts[runs.REPORT].write_text(page, encoding="utf-8")
-        drafts[runs.METRICS].write_text(json.dumps(metrics, indent=1, allow_nan=False))
-        for name in set(_OUTPUTS) - set(names):
-            remove_output(folder / name)
-
-
-def _short_name(source: Any, otherwise: str) -> str:
-    source = source.name if isinstance(source, DayStore) else source
-    return Path(source).name.split(".")[0] if isinstance(source, str | os.PathLike) else otherwise

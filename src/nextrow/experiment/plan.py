@@ -44,9 +44,15 @@ def make_plan(store: DayStore, settings: Validation) -> Plan:
             f"training days, a gap of {gap}, then validation days that come after the previous "
             "fold's and before the hold-out's gap"
         )
+    whole = settings.model_copy(update={"train_days": None})
+    if plan is None and settings.train_days and _plan(days, whole, gap, horizon):
+        raise NextrowError(
+            f"validation.train_days is {settings.train_days}, too few to hold training days, a "
+            f"gap of {gap} and the days for early stopping"
+        )
     if plan is None:
         needed = len(days) + 1
-        while needed < _MOST_DAYS and not _plan(np.arange(needed), settings, gap, horizon):
+        while needed < _MOST_DAYS and not _plan(np.arange(needed), whole, gap, horizon):
             needed += max(1, needed // 100)
         raise NextrowError(
             f"{store.name}: too few days for the folds: it has {len(days)}, and {settings.n_folds} "
@@ -74,7 +80,9 @@ def _plan(days: np.ndarray, settings: Validation, gap: int, horizon: int) -> Pla
         return None
     holdout = Span.of(days[-n_holdout:]) if n_holdout else None
     last_day_seen = int(days[min(n_days + horizon, len(days)) - 1])
-    return Plan(folds, Span.of(days[:n_days]), holdout, gap, last_day_seen)
+    return Plan(
+        folds, Span.of(days[:n_days][-(settings.train_days or 0) :]), holdout, gap, last_day_seen
+    )
 
 
 def _positions(days: np.ndarray, settings: Validation, gap: int) -> list[tuple[Span, Span]]:
@@ -83,7 +91,11 @@ def _positions(days: np.ndarray, settings: Validation, gap: int) -> list[tuple[S
         share = min(_VALID_SHARE, _MOST_VALID_SHARE / settings.n_folds)
         n_valid = settings.valid_days or max(1, round(share * len(days)))
         fits = len(days) > settings.n_folds * n_valid + gap
-        return purged_folds(len(days), settings.n_folds, gap, n_valid) if fits else []
+        return (
+            purged_folds(len(days), settings.n_folds, gap, n_valid, settings.train_days)
+            if fits
+            else []
+        )
 
     def position(first: int, last: int) -> Span:
         start, end = np.searchsorted(days, [first, last + 1]).tolist()

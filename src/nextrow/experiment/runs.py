@@ -1,6 +1,7 @@
 """A finished run's folder."""
 
 import json
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,30 +9,28 @@ from typing import TYPE_CHECKING, Any
 
 from nextrow.engine.bundle import Bundle, load_bundle
 from nextrow.engine.errors import NextrowError
+from nextrow.experiment.summary import summary_of
 from nextrow.files import PathLike
-from nextrow.report.summary import summary_lines
+from nextrow.report.result import METRICS, Result
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
-BUNDLE, HOLDOUT, METRICS, REPORT = "bundle", "holdout.parquet", "metrics.json", "report.html"
-OUT_OF_FOLD = "out_of_fold.parquet"
+BUNDLE, HOLDOUT, OUT_OF_FOLD = OUTPUTS = "bundle", "holdout.parquet", "out_of_fold.parquet"
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
-    """The outputs of `nextrow.run`.
+class Run(Result):
+    """The outputs of `nextrow.run` or `nextrow.select`.
 
     Attributes
     ----------
-    folder : Path
+    folder, report : Path
     metrics : dict
         The content of `metrics.json`.
     """
 
-    folder: Path
-    metrics: dict[str, Any]
     trust_code: bool = False
 
     @cached_property
@@ -50,17 +49,15 @@ class Run:
         """The same for each validation row, from its own fold's models, and each family's score."""
         return self._read(OUT_OF_FOLD)
 
-    @property
-    def report(self) -> Path:
-        return self.folder / REPORT
-
-    def __repr__(self) -> str:
-        return "\n".join([*summary_lines(self.metrics), f"{'Report':<12}{self.report}"])
-
     def _read(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.read_parquet(self.folder / name)
+        try:
+            return pd.read_parquet(self.folder / name)
+        except (OSError, ValueError) as error:
+            raise NextrowError(
+                f"{self.folder / name}: damaged or missing ({error}); delete it and repeat the run"
+            ) from None
 
 
 def load_run(folder: PathLike, *, trust_code: bool = False) -> Run:
@@ -68,9 +65,18 @@ def load_run(folder: PathLike, *, trust_code: bool = False) -> Run:
     path = Path(folder) / METRICS
     try:
         metrics = json.loads(path.read_bytes())
-        version = metrics["format_version"]
+        if (version := metrics["format_version"]) != FORMAT_VERSION:
+            raise NextrowError(f"{path}: format version {version} needs a later nextrow")
+        return Run(Path(folder), metrics, summary_of(metrics), trust_code)
+    except NextrowError:
+        raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise NextrowError(f"{path}: not a finished run ({error})") from None
-    if version != FORMAT_VERSION:
-        raise NextrowError(f"{path}: format version {version} needs a later nextrow")
-    return Run(Path(folder), metrics, trust_code)
+
+
+def writers(outputs: Mapping[str, Any]) -> dict[str, Callable[[Path], object] | None]:
+    """For `publish`, from a bundle and polars frames by their file names."""
+    return dict.fromkeys(OUTPUTS) | {
+        name: output.save if isinstance(output, Bundle) else output.drop("row").write_parquet
+        for name, output in outputs.items()
+    }

@@ -1,16 +1,23 @@
 """The jobs of a run: a rehearsal of each model, the folds, then the refits."""
 
 import tempfile
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median_high
 from typing import Any, NamedTuple
 
 from nextrow.data.store import DayStore
+from nextrow.engine.errors import NextrowError
+from nextrow.experiment.cluster import Backend, open_workers
 from nextrow.experiment.config import Config
 from nextrow.experiment.jobs import Job, Spec
 from nextrow.experiment.plan import Plan
-from nextrow.experiment.workers import Workers
+from nextrow.experiment.workers import Call, Workers
+from nextrow.progress import Report
+
+JOBS = "jobs"
 
 _LARGE_BYTES = 500e6
 _REHEARSAL: dict[str, Any] = {"rounds": 1, "stop": None, "valid": None, "most_rows": 500}
@@ -21,64 +28,89 @@ class Trained(NamedTuple):
     members: list[Job]
 
 
-def train(
-    config: Config, store: DayStore, plan: Plan, folder: Path, n_workers: int | None
-) -> Trained:
-    def job(family: str, label: str, seed: int, is_member: bool, **days: Any) -> Job:
+@dataclass(frozen=True)
+class JobMaker:
+    """The jobs of one config on one data set, which are kept in `folder`."""
+
+    config: Config
+    store: DayStore
+    plan: Plan
+    folder: Path
+
+    def job(self, family: str, label: str, seed: int, is_member: bool, **days: Any) -> Job:
+        config, store = self.config, self.store
         if is_member:
-            days |= {"served": plan.served, "export": config.bundle}
+            days |= {"served": self.plan.served, "export": config.bundle}
         spec = Spec(store.fingerprint, config.models[family], config.task, seed, **days)
-        return Job(family, label, spec, store.folder.absolute(), folder.absolute() / spec.key)
+        return Job(family, label, spec, store.folder.absolute(), self.folder.absolute() / spec.key)
 
-    by_fold: list[list[Job]] = [[] for _ in plan.folds]
-    for family, learner in config.models.items():
-        latest_first = [
-            (i, seed)
-            for i in reversed(range(len(plan.folds)))
-            for seed in config.seeds[: config.n_fold_seeds]
-        ]
-        members = latest_first[: learner.n_members] if config.serve == "folds" else []
-        for i, seed in latest_first:
-            label, days = f"fold {i + 1}, seed {seed}", plan.folds[i]._asdict()
-            by_fold[i].append(job(family, label, seed, (i, seed) in members, **days))
-    jobs = [job for fold in reversed(by_fold) for job in fold]
+    def by_fold(self) -> list[list[Job]]:
+        config, folds = self.config, self.plan.folds
+        seeds = config.seeds[: config.n_fold_seeds]
+        latest_first = [(i, seed) for i in reversed(range(len(folds))) for seed in seeds]
+        jobs: list[list[Job]] = [[] for _ in folds]
+        for family, learner in config.models.items():
+            members = latest_first[: learner.n_members] if config.serve == "folds" else []
+            for i, seed in latest_first:
+                label, days = f"fold {i + 1}, seed {seed}", folds[i]._asdict()
+                jobs[i].append(self.job(family, label, seed, (i, seed) in members, **days))
+        return jobs
 
-    with Workers(n_workers, len(jobs), keep_idle=store.features.nbytes < _LARGE_BYTES) as workers:
-        _rehearse([job for job in by_fold[0] if not job.folder.exists()], config.bundle, workers)
-        folder.mkdir(parents=True, exist_ok=True)
-        workers.run(jobs, "Training the folds")
-        if config.serve == "refit":
-            rounds = {
-                family: median_high(job.facts["rounds"] for job in jobs if job.family == family)
-                for family in config.models
-            }
-            jobs = [
-                job(family, f"seed {seed}", seed, True, train=plan.refit, rounds=rounds[family])
-                for family, learner in config.models.items()
-                for seed in config.seeds[: learner.n_members]
+    def refits(self, fold_jobs: Sequence[Job]) -> list[Job]:
+        """One for each seed, for the rounds that the finished `fold_jobs` chose."""
+        jobs = []
+        for family, learner in self.config.models.items():
+            rounds = median_high(job.facts["rounds"] for job in fold_jobs if job.family == family)
+            jobs += [
+                self.job(family, f"seed {seed}", seed, True, train=self.plan.refit, rounds=rounds)
+                for seed in self.config.seeds[: learner.n_members]
             ]
-            workers.run(jobs, "Refitting")
+        return jobs
+
+
+def train(maker: JobMaker, n_workers: int | None, backend: Backend) -> Trained:
+    by_fold = maker.by_fold()
+    jobs = [job for fold in reversed(by_fold) for job in fold]
+    with workers_for(maker.store, len(jobs), n_workers, backend) as workers:
+        rehearse([job for job in by_fold[0] if not job.is_done], maker.config.bundle, workers)
+        finish(jobs, workers, "Training the folds")
+        if maker.config.serve == "refit":
+            jobs = maker.refits(jobs)
+            finish(jobs, workers, "Refitting")
+    members = [job for job in jobs if job.spec.served]
     return Trained(
-        by_fold,
-        [
-            job
-            for family in config.models
-            for job in jobs
-            if job.family == family and job.spec.served
-        ],
+        by_fold, [job for f in maker.config.models for job in members if job.family == f]
     )
 
 
-def _rehearse(jobs: list[Job], export: bool, workers: Workers) -> None:
-    """One round on a few rows finds what would fail, in training or export, before any output."""
-    with tempfile.TemporaryDirectory() as scratch:
-        rehearsals = [
-            replace(
-                job,
-                label="before training",
-                spec=replace(job.spec, served=job.spec.train, export=export, **_REHEARSAL),
-                folder=Path(scratch, family),
+def workers_for(store: DayStore, n_jobs: int, n_workers: int | None, backend: Backend) -> Workers:
+    return open_workers(backend, n_workers, n_jobs, store.features.nbytes < _LARGE_BYTES)
+
+
+def finish(jobs: Sequence[Job], workers: Workers, label: str | None = None) -> None:
+    """Run those that are not done."""
+    pending = list({job.folder: job for job in jobs if not job.is_done}.values())
+    for job in pending:
+        job.folder.parent.mkdir(parents=True, exist_ok=True)
+    workers.run(pending, label)
+    for job in pending:
+        if not job.folder.exists():
+            raise NextrowError(
+                f"{job.name}: its results are not in {job.folder.parent}; every node of a cluster "
+                "must share that folder"
             )
-            for family, job in {job.family: job for job in jobs}.items()
-        ]
-        workers.run(rehearsals, "Checking the models")
+
+
+def rehearse(jobs: Sequence[Job], export: bool, workers: Workers) -> None:
+    """One round on a few rows finds what would fail, in training or export, before any output."""
+    rehearsals = [
+        Call(f"{family}, before training", job.framework, partial(_rehearsal, job, export))
+        for family, job in {job.family: job for job in jobs}.items()
+    ]
+    workers.run(rehearsals, "Checking the models")
+
+
+def _rehearsal(job: Job, export: bool, n_threads: int, report: Report) -> None:
+    spec = replace(job.spec, served=job.spec.train, export=export, **_REHEARSAL)
+    with tempfile.TemporaryDirectory() as scratch:
+        replace(job, spec=spec, folder=Path(scratch, "job"))(n_threads, report)

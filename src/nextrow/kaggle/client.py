@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nextrow.engine.errors import NextrowError
+from nextrow.extras import require
 from nextrow.files import PathLike, check_replaceable, replacing, staging
 
 _CREDENTIALS = (
@@ -81,15 +82,11 @@ def _status(api: Any, dataset_id: str) -> str | None:
 @contextmanager
 def _session(refusals: Mapping[int, str]) -> Iterator[Any]:
     """An authenticated client. Its errors are reworded, as their text could hold credentials."""
-    try:
-        import requests
+    require("kaggle", "talking to Kaggle")
+    import requests
 
-        with redirect_stdout(io.StringIO()):
-            from kaggle.api.kaggle_api_extended import KaggleApi
-    except ModuleNotFoundError:
-        raise NextrowError(
-            "this needs Kaggle's client; in the nextrow folder, run: pip install '.[kaggle]'"
-        ) from None
+    with redirect_stdout(io.StringIO()):
+        from kaggle.api.kaggle_api_extended import KaggleApi
     try:
         api = KaggleApi()
         try:

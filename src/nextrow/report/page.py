@@ -1,56 +1,100 @@
-"""The self-contained HTML report of a run."""
+"""A self-contained HTML report, built a block at a time. All text is escaped."""
 
 import base64
 import io
-import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
+from importlib.resources import files
+from numbers import Integral, Real
 from typing import Any
 
 import jinja2
-import matplotlib
-import numpy as np
-from matplotlib.figure import Figure
-
-from nextrow.kaggle.timing import describe_latency
-from nextrow.report import plots
-from nextrow.report.summary import describe_data, describe_parity, describe_spans, headline
-from nextrow.validation.scorecard import verdict
-from nextrow.validation.skill import SIGNIFICANCE
+from markupsafe import Markup
 
 
-def render_report(metrics: dict[str, Any], trades: Any, seconds: np.ndarray | None) -> str:
-    """`trades` has the rows behind the headline figures, and `seconds` each row's latency."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("nextrow.report", ""), autoescape=True, trim_blocks=True
-    )
-    environment.filters["show"] = _show
-    label, card = headline(metrics)
-    p_value, spans = card["skill_p_value"], metrics["in_sample_spans"]
-    return environment.get_template("run.html").render(
-        metrics,
-        label=label,
-        card=card,
-        verdict=verdict(card),
-        has_skill=p_value is not None and p_value < SIGNIFICANCE and card["profit"] > 0,
-        data_line=describe_data(metrics["data"]),
-        latency_line=metrics["latency"] and describe_latency(metrics["latency"]),
-        parity_line=metrics["parity"] and describe_parity(metrics["parity"]),
-        config_text=json.dumps(metrics["config"], indent=1),
-        profit_plot=_image(3.4, plots.plot_profit, trades),
-        days_plot=_image(1.1 + 0.3 * len(metrics["folds"]), plots.plot_days, metrics),
-        latency_plot=seconds is not None and _image(2.0, plots.plot_latency, seconds),
-        spans_line=spans and describe_spans(spans),
-        spans_plot=spans and _image(2.4, plots.plot_spans, spans["each"]),
-    )
+def show(value: Any, form: str = "") -> str:
+    """A figure as text. One that is missing shows as n/a.
+
+    >>> show(1234), show(0.123456), show(0.5, ".0%"), show(None, ".2f")
+    ('1,234', '0.1235', '50%', 'n/a')
+    """
+    if value is None or (isinstance(value, Real) and math.isnan(value)):
+        return "n/a"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return str(value)
+    is_whole = isinstance(value, Integral) or abs(value) >= 1000
+    return format(value, form or (",.0f" if is_whole else ".4g"))
 
 
-def _show(value: Any, form: str) -> str:
-    return format(value, form) if isinstance(value, int | float) else "n/a"
+def html_table(rows: Iterable[Mapping[str, Any]], forms: Mapping[str, str] | None = None) -> Markup:
+    """Each row maps headings to values. `forms` has a format, such as ".2f", for any heading."""
+    rows, forms = list(rows), forms or {}
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    lines = [
+        _each("th", headings),
+        *(_each("td", [show(row.get(h), forms.get(h, "")) for h in headings]) for row in rows),
+    ]
+    return Markup('<div class="wide"><table>{}</table></div>').format(_each("tr", lines))
 
 
-def _image(height: float, draw: Callable[..., None], subject: Any) -> str:
-    with matplotlib.rc_context(plots.STYLE):
-        figure, picture = Figure(figsize=(9, height)), io.BytesIO()
-        draw(figure.subplots(), subject)
-        figure.savefig(picture, format="png", dpi=150, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
+class Page:
+    """Each method adds one block below the last."""
+
+    def __init__(self, title: str, subtitle: str = "") -> None:
+        self._title = title
+        self._blocks: list[Markup] = []
+        if subtitle:
+            self.text(subtitle, quiet=True)
+
+    def verdict(self, text: str, *, good: bool = False) -> None:
+        self._add('<p class="verdict{}">{}</p>', " good" * bool(good), text)
+
+    def heading(self, text: str) -> None:
+        self._add("<h2>{}</h2>", text)
+
+    def text(self, text: str, *, quiet: bool = False) -> None:
+        self._add('<p class="quiet">{}</p>' if quiet else "<p>{}</p>", text)
+
+    def tiles(self, figures: Mapping[str, Any]) -> None:
+        """Large figures, by their captions."""
+        tile = Markup("<span><b>{}</b>{}</span>")
+        tiles = Markup().join(tile.format(show(value), name) for name, value in figures.items())
+        self._add('<div class="tiles">{}</div>', tiles)
+
+    def table(
+        self, rows: Iterable[Mapping[str, Any]], forms: Mapping[str, str] | None = None
+    ) -> None:
+        """See `html_table`."""
+        self._blocks.append(html_table(rows, forms))
+
+    def plot(
+        self, draw: Callable[[Any], object], alt: str, height: float = 3.0, **subplots: Any
+    ) -> None:
+        """`draw` is given the axes of `Figure.subplots(**subplots)`. The height is in inches."""
+        import matplotlib
+        from matplotlib.figure import Figure
+
+        from nextrow.report.plots import STYLE
+
+        with matplotlib.rc_context(STYLE):
+            figure, picture = Figure(figsize=(9, height)), io.BytesIO()
+            draw(figure.subplots(**subplots))
+            figure.savefig(picture, format="png", dpi=150, metadata={"Software": None})
+        encoded = base64.b64encode(picture.getvalue()).decode()
+        self._add('<img src="data:image/png;base64,{}" alt="{}">', encoded, alt)
+
+    def details(self, summary: str, text: str) -> None:
+        """Preformatted text, folded away."""
+        self._add("<details><summary>{}</summary><pre>{}</pre></details>", summary, text)
+
+    def html(self) -> str:
+        source = files("nextrow.report").joinpath("page.html").read_text(encoding="utf-8")
+        template = jinja2.Template(source, autoescape=True, trim_blocks=True)
+        return template.render(title=self._title, blocks=self._blocks)
+
+    def _add(self, form: str, *values: Any) -> None:
+        self._blocks.append(Markup(form).format(*values))
+
+
+def _each(tag: str, contents: Iterable[Any]) -> Markup:
+    return Markup().join(Markup("<{0}>{1}</{0}>").format(tag, content) for content in contents)

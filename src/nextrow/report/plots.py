@@ -22,6 +22,11 @@ STYLE: Any = {
 }
 
 
+def literal(text: str) -> str:
+    """A user's name as a label. Matplotlib would read what lies between two $ as a formula."""
+    return text.replace("$", r"\$")
+
+
 def plot_profit(axes: Axes, trades: Any) -> None:
     """Cumulative daily profit, from a frame of `date, weight, resp, action`."""
     date, weight, resp, action = (
@@ -46,7 +51,7 @@ def plot_days(axes: Axes, metrics: dict[str, Any]) -> None:
             (f"fold {number}", (fold["first_day"], fold["last_day"]), "validate", ORANGE),
         ]
     if metrics["config"]["serve"] == "refit":
-        bars.append(("bundle", (folds[0]["train_days"][0], folds[-1]["last_day"]), "train", BLUE))
+        bars.append(("bundle", metrics["bundle"]["refit_days"], "train", BLUE))
     if holdout:
         bars.append(("bundle", (holdout["first_day"], holdout["last_day"]), "hold-out", GREEN))
     legend = {}

@@ -39,9 +39,15 @@ def mean_test(daily: np.ndarray) -> MeanTest | None:
     return MeanTest(mean, mean - margin, mean + margin, float(stdtr(n_waves, -mean / error)))
 
 
+def daily_excess_profit(
+    date: np.ndarray, weight: np.ndarray, resp: np.ndarray, action: np.ndarray
+) -> np.ndarray:
+    """Each day's profit in excess of trading the same share of the weight at random."""
+    rate = (weight * action).sum() / weight.sum() if weight.any() else 0.0
+    return daily_profit(date, weight, resp, action - rate)
+
+
 def skill_test(
     date: np.ndarray, weight: np.ndarray, resp: np.ndarray, action: np.ndarray
 ) -> MeanTest | None:
-    """Test daily profit in excess of trading the same share of the weight at random."""
-    rate = (weight * action).sum() / weight.sum() if weight.any() else 0.0
-    return mean_test(daily_profit(date, weight, resp, action - rate))
+    return mean_test(daily_excess_profit(date, weight, resp, action))

@@ -1,9 +1,9 @@
 """A run in a few lines."""
 
-import textwrap
 from typing import Any
 
 from nextrow.kaggle.timing import describe_latency
+from nextrow.validation.luck import describe_luck
 from nextrow.validation.scorecard import verdict
 
 
@@ -33,7 +33,7 @@ def describe_spans(spans: dict[str, Any]) -> str:
     )
 
 
-def summary_lines(metrics: dict[str, Any]) -> list[str]:
+def summary_of(metrics: dict[str, Any]) -> list[tuple[str, str]]:
     label, card = headline(metrics)
     figures = (
         f"days {card['first_day']}-{card['last_day']}: utility {card['utility']:,.2f}, profit "
@@ -49,12 +49,12 @@ def summary_lines(metrics: dict[str, Any]) -> list[str]:
         (label, figures),
         ("Verdict", verdict(card)),
     ]
-    if spans := metrics["in_sample_spans"]:
+    if (luck := metrics.get("luck")) and luck["n_trials"] > 1:
+        entries.append(("Luck", describe_luck(luck)))
+    if spans := metrics.get("in_sample_spans"):
         entries.append(("In sample", describe_spans(spans)))
-    if metrics["parity"]:
+    if metrics["latency"]:
         entries.append(("Latency", describe_latency(metrics["latency"])))
+    if metrics["parity"]:
         entries.append(("Parity", describe_parity(metrics["parity"])))
-    return [
-        textwrap.fill(text, 100, initial_indent=f"{name:<12}", subsequent_indent=" " * 12)
-        for name, text in entries
-    ]
+    return entries

@@ -1,0 +1,5 @@
+"""The `nextrow allocate` command."""
+
+import typer
+
+app = typer.Typer()
