@@ -105,7 +105,8 @@ def figures(card: dict[str, Any]) -> dict[str, str]:
 
 
 def _add_folds(page: Page, metrics: dict[str, Any]) -> None:
-    cards = {**dict(enumerate(metrics["folds"], start=1)), "all": metrics["out_of_fold"]}
+    cards = {str(number): card for number, card in enumerate(metrics["folds"], start=1)}
+    cards["all"] = metrics["out_of_fold"]
     page.heading("Folds")
     page.text(f"Each part is {metrics['bundle']['gap']} days behind the one before it.", quiet=True)
     alt = "The days that each fold and the bundle used"

@@ -22,7 +22,7 @@ def show(value: Any, form: str = "") -> str:
         return "n/a"
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
-    is_whole = isinstance(value, Integral) or abs(value) >= 1000
+    is_whole = isinstance(value, Integral) or abs(float(value)) >= 1000
     return format(value, form or (",.0f" if is_whole else ".4g"))
 
 
