@@ -93,7 +93,7 @@ class NetLearner(Learner):
 
         def predict(features: np.ndarray) -> np.ndarray:
             parts = np.array_split(features, max(1, math.ceil(len(features) / _PREDICT_ROWS)))
-            outputs = np.concatenate([trainer.outputs(part) for part in parts])
+            outputs = np.concatenate([trainer.outputs(_as_floats(part)) for part in parts])
             if outputs.shape != (len(features), training.n_targets):
                 raise NextrowError(
                     f"the net gives {outputs.shape[1:]} for a row, and there are "
@@ -179,9 +179,15 @@ def _batches(
     n_batches = max(1, round(n_rows / size))
     order = rng.permutation(n_rows)[: n_rows - n_rows % n_batches].reshape(n_batches, -1)
     for i, rows in enumerate(order):
-        yield i / n_batches, examples.take(rows)
+        batch = examples.take(rows)
+        yield i / n_batches, batch._replace(features=_as_floats(batch.features))
+
+
+def _as_floats(features: np.ndarray) -> np.ndarray:
+    """Features that are small integers are kept so, and widened only a batch at a time."""
+    return features.astype(np.float32, copy=False)
 
 
 def _require_finite(features: np.ndarray) -> None:
-    if not np.isfinite(features.sum(dtype=np.float64)):
+    if features.dtype.kind == "f" and not np.isfinite(features.sum(dtype=np.float64)):
         raise NextrowError("a net cannot take missing values; add a fill, such as past_day_mean")

@@ -81,10 +81,24 @@ class LightGBM(TreeLearner):
             "verbosity": -1,
         }
 
+        class Widened(lightgbm.Sequence):
+            """Integers a batch at a time. Given the array, LightGBM would copy it all as floats."""
+
+            def __init__(self, features: np.ndarray) -> None:
+                self._features = features
+
+            def __len__(self) -> int:
+                return len(self._features)
+
+            def __getitem__(self, rows: Any) -> np.ndarray:
+                return self._features[rows].astype(np.float64)
+
         def dataset(examples: Examples, like: Any = None) -> Any:
             label, weight = examples.targets[:, 0].copy(), examples.weights
+            is_float = examples.features.dtype.kind == "f"
+            features = examples.features if is_float else Widened(examples.features)
             return lightgbm.Dataset(
-                examples.features, label, reference=like, weight=weight, params=params
+                features, label, reference=like, weight=weight, params=params
             ).construct()
 
         def fitted(booster: Any) -> Fitted:
