@@ -22,7 +22,7 @@ from nextrow.learners.torch_nets import ResidualMLP
 
 N_TRAIN, N_VALID, BATCH, N_THREADS = 40 * 8192, 100_000, 8192, os.cpu_count()
 EPOCHS = {"torch": 3, "keras": 10}
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2)
 
 
 def examples():
@@ -68,8 +68,12 @@ def plain_keras(learner, training):
     from nextrow.learners import keras_models
     from nextrow.learners.rectified_adam import RectifiedAdam
 
+    def stock_block(activation="linear", dropout=0.0):
+        norm, layers = keras.layers.BatchNormalization(momentum=0.9), keras.layers
+        return lambda x: layers.Dropout(dropout)(layers.Activation(activation)(norm(x)))
+
     keras.utils.set_random_seed(training.seed)
-    keras_models.ByteDropout = keras.layers.Dropout
+    keras_models.NormalisedBlock = stock_block
     net, (X, y, *_) = learner.build(training), training.train
     schedule = keras.optimizers.schedules.CosineDecay(
         learner.learning_rate, learner.epochs * len(X) // BATCH
@@ -96,7 +100,7 @@ def measure(framework, way, seed):
 def compare(framework, goals):
     from nextrow.experiment.workers import WORKER_ENVIRONMENT
 
-    print(f"{framework} training, {N_THREADS} threads; mean of {len(SEEDS)} seeds")
+    print(f"{framework} training, {N_THREADS} threads; mean and standard error, {len(SEEDS)} seeds")
     speeds = {}
     for way in ("plain", *goals):
         # Jobs always run in workers, so ours gets their environment.
@@ -109,8 +113,9 @@ def compare(framework, goals):
             )
             for seed in SEEDS
         ]
-        speeds[way], loss = np.mean([json.loads(result) for result in results], axis=0)
-        print(f"  {way:<10}{speeds[way]:10,.0f} rows/s   validation loss {loss:.5f}")
+        each_speed, losses = np.transpose([json.loads(result) for result in results])
+        speeds[way], error = each_speed.mean(), losses.std(ddof=1) / len(SEEDS) ** 0.5
+        print(f"  {way:<10}{speeds[way]:10,.0f} rows/s   loss {losses.mean():.5f} ± {error:.5f}")
     for way, goal in goals.items():
         print_ratio(f"{way} against plain", speeds[way] / speeds["plain"], *goal)
 

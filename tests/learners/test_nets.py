@@ -1,14 +1,16 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 
 from nextrow import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.features.transform import Column
-from nextrow.learners import keras_models, torch_modules
+from nextrow.learners import torch_modules
 from nextrow.learners.fine_tuning import FineTuning
+from nextrow.learners.keras_block import NormalisedBlock
 from nextrow.learners.learner import Examples, Training
 from nextrow.learners.recipes import fit_recipe
 from nextrow.learners.rectified_adam import RectifiedAdam
@@ -53,13 +55,39 @@ def test_the_schedule_is_torchs_cosine_with_warm_restarts():
         assert learner.learning_rate_at(epoch) == pytest.approx(reference.get_last_lr()[0])
 
 
-def test_byte_dropout_drops_its_share_afresh_and_keeps_the_mean():
+def test_dropout_drops_its_share_afresh_and_keeps_the_mean():
     ones = np.ones((2000, 50), np.float32)
-    in_torch, in_keras = torch_modules.ByteDropout(0.25), keras_models.ByteDropout(0.25)
+    in_torch, in_keras = torch_modules.ByteDropout(0.25), NormalisedBlock(dropout=0.25)
+    in_keras(ones)
+    in_keras.norm.beta.assign(ones[0])
     for drop in (lambda: in_torch(torch.tensor(ones)), lambda: in_keras(ones, training=True)):
         first, second = np.asarray(drop()), np.asarray(drop())
         assert [(first == 0).mean(), first.mean()] == pytest.approx([0.25, 1], abs=0.01)
-        assert (first != second).any()
+        for other in (second, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
+            assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
+
+
+@pytest.mark.parametrize("activation", ["linear", "relu", "swish", "mish"])
+def test_the_fused_block_trains_as_the_stock_layers_do(activation):
+    rng = np.random.default_rng(0)
+    x, upstream = tf.unstack(rng.normal(3, 2, (2, 64, 6)).astype(np.float32))
+    block, norm = NormalisedBlock(activation, 0.3), keras.layers.BatchNormalization(momentum=0.9)
+    block(x), norm(x)
+    weights = rng.uniform(0.5, 2, (4, 6))
+    block.norm.set_weights(weights), norm.set_weights(weights)
+
+    def results(forward, layer):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = forward()
+        gradients = tape.gradient(y, [x, layer.gamma.value, layer.beta.value], upstream)
+        return y, *gradients, layer.moving_mean + 0, layer.moving_variance + 0
+
+    fused = tf.function(lambda: results(lambda: block(x, training=True), block.norm))()
+    mask, activate = (fused[0].numpy() != 0) / np.float32(0.7), keras.activations.get(activation)
+    stock = results(lambda: activate(norm(x, training=True)) * mask, norm)
+    for ours, theirs in zip(fused, stock, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("ops", [torch, keras.ops])

@@ -5,36 +5,19 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import layers, ops
 
+from nextrow.learners.keras_block import NormalisedBlock
 from nextrow.learners.learner import Training
 
 
-class ByteDropout(layers.Dropout):
-    """Dropout that spends one random byte on each value, so its rate is a multiple of 1/256."""
-
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        n_dropped = min(round(256 * self.rate), 255)
-        if not training or not n_dropped:
-            return inputs
-        n_rows, width = tf.shape(inputs)[0], inputs.shape[1]
-        words = tf.random.stateless_uniform(
-            [n_rows, -(-width // 4)], self.seed_generator.next(), None, None, tf.int32
-        )
-        draws = tf.reshape(tf.bitcast(words, tf.uint8), [n_rows, -(-width // 4) * 4])[:, :width]
-        return inputs * (tf.cast(draws >= n_dropped, inputs.dtype) * (256 / (256 - n_dropped)))
-
-
-def _normalised(x: Any) -> Any:
-    # Keras's default momentum of 0.99 leaves the statistics far behind on a small data set.
-    return layers.BatchNormalization(momentum=0.9)(x)
+def _normalised(x: Any, dropout: float = 0.0) -> Any:
+    return NormalisedBlock(dropout=dropout)(x)
 
 
 def _blocks(x: Any, widths: Sequence[int], activation: str, dropout: float) -> Any:
     for width in widths:
-        x = _normalised(layers.Dense(width, use_bias=False)(x))
-        x = ByteDropout(dropout)(layers.Activation(activation)(x))
+        x = NormalisedBlock(activation, dropout)(layers.Dense(width, use_bias=False)(x))
     return x
 
 
@@ -47,7 +30,7 @@ def _head(x: Any, n_targets: int) -> Any:
 
 def plain_mlp(training: Training, widths: Sequence[int], dropout: float) -> Any:
     row = keras.Input((training.n_features,))
-    hidden = _blocks(ByteDropout(dropout)(_normalised(row)), widths, "swish", dropout)
+    hidden = _blocks(_normalised(row, dropout), widths, "swish", dropout)
     return keras.Model(row, _head(hidden, training.n_targets))
 
 
@@ -57,11 +40,11 @@ def autoencoder_mlp(
     row = keras.Input((training.n_features,))
     x = _normalised(row)
     code = layers.Dense(d_code, activation="relu")(layers.GaussianNoise(noise)(x))
-    rebuilt = layers.Dense(training.n_features)(ByteDropout(dropout)(code))
+    rebuilt = layers.Dense(training.n_features)(layers.Dropout(dropout)(code))
     side_outputs = _head(
         _blocks(rebuilt, [max(d_code // 2, 1)], "relu", dropout), training.n_targets
     )
-    joined = ByteDropout(dropout)(_normalised(layers.concatenate([x, code])))
+    joined = _normalised(layers.concatenate([x, code]), dropout)
     outputs = _head(_blocks(joined, widths, "swish", dropout), training.n_targets)
     return keras.Model(row, [outputs, side_outputs, rebuilt])
 
@@ -76,9 +59,9 @@ def filter_resnet(
     filter_dropout: float,
 ) -> Any:
     row = keras.Input((training.n_features,))
-    filtered = ByteDropout(filter_dropout)(_normalised(ops.take(row, minor, axis=1)))
+    filtered = _normalised(ops.take(row, minor, axis=1), filter_dropout)
     filtered = _blocks(filtered, [width, width // 2], "mish", filter_dropout)
-    parts = [ByteDropout(dropout)(_normalised(ops.take(row, major, axis=1))), filtered]
+    parts = [_normalised(ops.take(row, major, axis=1), dropout), filtered]
     if training.code_places:
         ends = np.cumsum([0, *(training.columns[j].n_codes for j in training.code_places)])
         codes = ops.cast(ops.take(row, training.code_places, axis=1), "int32") + ends[:-1].astype(

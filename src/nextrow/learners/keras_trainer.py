@@ -22,6 +22,11 @@ def _served(outputs: Any) -> Any:
     return keras.tree.flatten(outputs)[0]
 
 
+def _floats(features: np.ndarray) -> np.ndarray:
+    """Features may be stored as small integers."""
+    return features.astype(np.float32, copy=False)
+
+
 class KerasTrainer(Trainer):
     def __init__(self, learner: "KerasLearner", training: Training) -> None:
         # TensorFlow takes these only before its first operation.
@@ -33,12 +38,12 @@ class KerasTrainer(Trainer):
         self._learner, self._task, self._n_features = learner, training.task, training.n_features
         keras.utils.set_random_seed(training.seed)
         self._net = learner.build(training)
-        self._net(training.train.features[:2])
+        self._net(_floats(training.train.features[:2]))
         self._optimiser = RectifiedAdam(
             weight_decay=learner.weight_decay or None, global_clipnorm=learner.clip_norm
         )
         self._optimiser.build(self._net.trainable_variables)
-        # XLA and bfloat16 are left off: on a CPU neither makes these nets faster.
+        # XLA is left off here: on a CPU its matrix products are slower than oneDNN's.
         self._step = tf.function(self._update, autograph=False)
         self._tuning_step = tf.function(self._update, autograph=False, reduce_retracing=True)
         self._outputs = tf.function(
@@ -49,10 +54,10 @@ class KerasTrainer(Trainer):
 
     def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
         step = self._step if gains is None else self._tuning_step
-        step(*batch[:3], np.array(learning_rate, np.float32), gains)
+        step(_floats(batch.features), *batch[1:3], np.array(learning_rate, np.float32), gains)
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
-        return self._outputs(features).numpy()
+        return self._outputs(_floats(features)).numpy()
 
     def snapshot(self) -> list[np.ndarray]:
         return self._net.get_weights()
