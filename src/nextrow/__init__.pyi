@@ -5,9 +5,15 @@ from .engine.bundle import Bundle as Bundle
 from .engine.bundle import load_bundle as load_bundle
 from .engine.errors import NextrowError as NextrowError
 from .engine.errors import UnsupportedModelError as UnsupportedModelError
+from .experiment.auditing import audit as audit
+from .experiment.cluster import Ray as Ray
+from .experiment.comparison import compare_runs as compare_runs
+from .experiment.importance import importance as importance
 from .experiment.pipeline import run as run
 from .experiment.runs import Run as Run
 from .experiment.runs import load_run as load_run
+from .experiment.selection import select as select
+from .experiment.tuning import tune as tune
 from .features.fill_array import fill_past_day_mean as fill_past_day_mean
 from .features.own_step import own_step as own_step
 from .kaggle.export import export_kernel as export_kernel
@@ -30,4 +36,5 @@ from .learners.torch_nets import TorchLearner as TorchLearner
 from .learners.trees import LightGBM as LightGBM
 from .learners.trees import XGBoost as XGBoost
 from .validation.metrics import utility as utility
+from .validation.splitter import CombinatorialPurgedSplit as CombinatorialPurgedSplit
 from .validation.splitter import PurgedGroupSplit as PurgedGroupSplit

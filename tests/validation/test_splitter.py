@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import TimeSeriesSplit, cross_val_score
 
-from nextrow import NextrowError, PurgedGroupSplit
+from nextrow import CombinatorialPurgedSplit, NextrowError, PurgedGroupSplit
 
 
 def test_the_published_training_days_on_shuffled_rows():
@@ -41,3 +41,24 @@ def test_in_cross_val_score(routing):
 def test_errors(groups, message):
     with pytest.raises(NextrowError, match=message):
         list(PurgedGroupSplit().split(np.zeros(3), groups=groups))
+
+
+def test_a_rolling_window_agrees_with_scikit_learn():
+    days = np.arange(40)
+    ours = PurgedGroupSplit(4, gap=2, valid_size=5, train_size=20).split(days, groups=days)
+    theirs = TimeSeriesSplit(4, gap=2, test_size=5, max_train_size=20).split(days)
+    np.testing.assert_equal(list(ours), list(theirs))
+
+
+def test_combinatorial_splits_keep_whole_days_behind_their_gaps():
+    date = np.repeat(np.arange(0, 120, 2), 3)
+    splitter = CombinatorialPurgedSplit(5, 2, gap=2, embargo=1)
+    splits = [
+        (date[train] // 2, date[valid] // 2) for train, valid in splitter.split(date, groups=date)
+    ]
+    assert len({tuple(valid) for _, valid in splits}) == splitter.get_n_splits() == 10
+    for train, valid in splits:
+        near = {day + step for day in valid for step in range(-2, 4)}
+        assert train.tolist() == np.repeat(sorted(set(range(60)) - near), 3).tolist()
+    with pytest.raises(NextrowError, match="cannot split 10 days"):
+        next(splitter.split(date[:30], groups=date[:30]))

@@ -1,42 +1,70 @@
 """The commands that train, search, compare and audit."""
 
+import runpy
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
-from nextrow.cli.options import Sets, with_data_options
+import nextrow
+from nextrow.cli.options import AsJson, Sets, TrustCode, with_data_options
 from nextrow.engine.errors import NextrowError
 
 app = typer.Typer()
+
+Data = Annotated[
+    Path | None, Argument(help="A table, or daily prices.", show_default="the stand-in")
+]
+Preset = Annotated[str | None, Option(help="A built-in config.", show_default="quick")]
+Config = Annotated[Path | None, Option(help="A TOML config, instead of a preset.")]
+Out = Annotated[
+    Path | None, Option(help="The folder for the results.", show_default="under models/")
+]
+Folders = Annotated[
+    list[Path] | None, Argument(help="Runs, or folders that hold them.", show_default="models")
+]
+_JOBS = "Where jobs run"
+Workers = Annotated[
+    int | None, Option(help="Jobs at once.", show_default="one a core", rich_help_panel=_JOBS)
+]
+Backend = Annotated[
+    Literal["local", "ray"], Option(help="Local processes, or a cluster.", rich_help_panel=_JOBS)
+]
+Address = Annotated[
+    str | None, Option(help="Ray's HOST:PORT.", show_default="auto", rich_help_panel=_JOBS)
+]
+JobCpus = Annotated[
+    int | None, Option(help="Ray's cores for each job.", show_default="1", rich_help_panel=_JOBS)
+]
+JobGpus = Annotated[
+    float | None, Option(help="Ray's GPUs for each net.", show_default="0", rich_help_panel=_JOBS)
+]
 
 
 @app.command()
 @with_data_options
 def run(
-    data: Annotated[
-        Path | None, Argument(help="A table, or daily prices.", show_default="the stand-in")
-    ] = None,
-    preset: Annotated[str | None, Option(help="A built-in config.", show_default="quick")] = None,
-    config: Annotated[Path | None, Option(help="A TOML config, instead of a preset.")] = None,
+    data: Data = None,
+    preset: Preset = None,
+    config: Config = None,
     overrides: Sets = None,
-    out: Annotated[
-        Path | None, Option(help="The run's folder.", show_default="under models/")
-    ] = None,
+    out: Out = None,
     refit_all: Annotated[
         bool, Option("--refit-all", help="Keep no hold-out, and refit on all days.")
     ] = False,
-    workers: Annotated[int | None, Option(help="Jobs at once.", show_default="one a core")] = None,
+    workers: Workers = None,
+    backend: Backend = "local",
+    address: Address = None,
+    job_cpus: JobCpus = None,
+    job_gpus: JobGpus = None,
     **options: Any,
 ) -> None:
     """Train, validate and bundle an ensemble, and replay its hold-out row by row."""
-    if preset and config:
-        raise NextrowError("give --preset or --config, not both")
-    from nextrow.experiment import pipeline
-
-    settings: dict[str, Any] = {"config": config, "overrides": overrides or (), "workers": workers}
-    print(pipeline.run(data, preset or "quick", out, refit_all=refit_all, **settings, **options))
+    options |= _recipe(preset, config, overrides, workers)
+    options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
+    print(nextrow.run(data, out=out, refit_all=refit_all, **options))
 
 
 @app.command()
@@ -51,3 +79,145 @@ def preset(
         return
     for known, path in PRESETS.items():
         print(f"{known:<23}{path.read_text().splitlines()[0].removeprefix('# ')}")
+
+
+@app.command()
+def runs(
+    folders: Folders = None,
+    against: Annotated[
+        str | None, Option(help="The run to pair with.", show_default="the best out of fold")
+    ] = None,
+    holdout: Annotated[bool, Option("--holdout", help="Pair hold-outs, and not folds.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, and compare their daily profits."""
+    from nextrow.experiment.comparison import compare_runs, comparison_text
+
+    table = compare_runs(folders or "models", against=against, holdout=holdout)
+    print(table.to_json(orient="index", indent=1) if as_json else comparison_text(table, holdout))
+
+
+@app.command()
+@with_data_options
+def tune(
+    data: Data = None,
+    model: Annotated[
+        str | None, Option(help="One of the config's, or any kind.", show_default="its first")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUES", help="Such as l2=0.1..100, or a TOML list of choices."),
+    ] = None,
+    trials: Annotated[int, Option(help="In all, with those of earlier commands.")] = 20,
+    metric: Annotated[
+        Literal["auc", "utility", "profit"], Option(help="What to maximise, out of fold.")
+    ] = "auc",
+    seed: Annotated[int, Option(help="The sampler's.", min=0)] = 0,
+    preset: Preset = None,
+    config: Config = None,
+    overrides: Sets = None,
+    out: Out = None,
+    workers: Workers = None,
+    backend: Backend = "local",
+    address: Address = None,
+    job_cpus: JobCpus = None,
+    job_gpus: JobGpus = None,
+    **options: Any,
+) -> None:
+    """Search one model's settings on the folds, and write the winner as a config."""
+    options |= _recipe(preset, config, overrides, workers)
+    options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
+    options |= {"vary": vary or (), "n_trials": trials, "metric": metric, "seed": seed}
+    print(nextrow.tune(data, model, out, **options))
+
+
+@app.command()
+def select(
+    folders: Folders = None,
+    budget: Annotated[
+        float | None, Option(help="Microseconds a row, on this machine.", show_default="none")
+    ] = None,
+    out: Annotated[Path, Option(help="The folder for the results.")] = Path("models/selected"),
+    data: Annotated[Path | None, Option(help="The runs' data, if it has left the cache.")] = None,
+    trust_code: TrustCode = False,
+) -> None:
+    """Choose members, blend and threshold from finished runs, within a time a row."""
+    print(
+        nextrow.select(folders or "models", out, budget_us=budget, data=data, trust_code=trust_code)
+    )
+
+
+@app.command()
+@with_data_options
+def audit(
+    data: Data = None,
+    transform: Annotated[
+        str | None, Option(metavar="FILE.py:NAME", help="Your function from a frame to features.")
+    ] = None,
+    preset: Preset = None,
+    config: Config = None,
+    overrides: Sets = None,
+    out: Out = None,
+    workers: Workers = None,
+    **options: Any,
+) -> None:
+    """Look for look-ahead and leaked targets. The exit status is 1 if any is found."""
+    options |= _recipe(preset, config, overrides, workers)
+    result = nextrow.audit(data, _function(transform) if transform else None, out, **options)
+    print(result)
+    raise typer.Exit(int(bool(result.metrics["findings"])))
+
+
+@app.command()
+@with_data_options
+def importance(
+    data: Data = None,
+    rows: Annotated[int, Option(help="At most this many validation rows.")] = 20_000,
+    repeats: Annotated[int, Option(help="Shuffles of each feature.")] = 3,
+    preset: Preset = None,
+    config: Config = None,
+    overrides: Sets = None,
+    out: Out = None,
+    workers: Workers = None,
+    **options: Any,
+) -> None:
+    """Rank the features by what the last fold's models lose when each is shuffled."""
+    options |= _recipe(preset, config, overrides, workers)
+    print(nextrow.importance(data, out, n_rows=rows, n_repeats=repeats, **options))
+
+
+def _recipe(
+    preset: str | None, config: Path | None, overrides: list[str] | None, workers: int | None
+) -> dict[str, Any]:
+    if preset and config:
+        raise NextrowError("give --preset or --config, not both")
+    return {
+        "preset": preset or "quick",
+        "config": config,
+        "overrides": overrides or (),
+        "workers": workers,
+    }
+
+
+def _backend(name: str, **needs: Any) -> Any:
+    needs = {key: value for key, value in needs.items() if value is not None}
+    if name == "local" and needs:
+        raise NextrowError("--address, --job-cpus and --job-gpus need --backend ray")
+    return nextrow.Ray.parse(needs, "--backend ray") if name == "ray" else name
+
+
+def _function(place: str) -> Any:
+    file, _, name = place.rpartition(":")
+    if not Path(file).is_file():
+        raise NextrowError(
+            f"--transform {place}: give a Python file and a function, as FILE.py:NAME"
+        )
+    # As when the file is run, it may import its neighbours.
+    sys.path.insert(0, str(Path(file).resolve().parent))
+    try:
+        names = runpy.run_path(file)
+    except Exception as error:
+        raise NextrowError(f"{file}: it fails to load: {type(error).__name__}: {error}") from None
+    if not callable(names.get(name)):
+        raise NextrowError(f"{file}: it defines no function {name!r}")
+    return names[name]

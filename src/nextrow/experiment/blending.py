@@ -11,7 +11,7 @@ from nextrow.engine.ensemble import Blend
 from nextrow.engine.program import Program
 from nextrow.experiment.config import Config
 from nextrow.experiment.jobs import Job
-from nextrow.experiment.thresholds import best_threshold
+from nextrow.experiment.thresholds import best_threshold, default_threshold
 from nextrow.features.pipeline import transformed
 from nextrow.validation.folds import Span
 
@@ -35,7 +35,7 @@ class Blender:
         config, switch = self.config, None
         if any(learner.regime == "busy" for learner in config.models.values()):
             switch = config.busy.fit(self.store, self.store.rows(*train))
-        default = 0.5 if config.task == "classification" else 0.0
+        default = default_threshold(config.task)
         threshold = config.threshold if isinstance(config.threshold, float) else default
         return Blend(config.keep, config.busy.keep, threshold, switch)
 

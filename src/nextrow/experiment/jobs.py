@@ -26,6 +26,8 @@ from nextrow.learners.recipes import fit_recipe
 from nextrow.progress import Report
 from nextrow.validation.folds import Span
 
+NOT_FINITE = "its predictions are not finite; try a lower learning_rate"
+
 _CHECK_ROWS = 2000
 _PROOF = "proof.json"
 
@@ -167,7 +169,7 @@ def _train(spec: Spec, store: DayStore, folder: Path, n_threads: int, report: Re
             rows = np.r_[store.rows(*span)][: spec.most_rows]
             predictions = fitted.predict(transformed(transforms, store, rows))
             if not np.isfinite(predictions).all():
-                raise NextrowError("its predictions are not finite; try a lower learning_rate")
+                raise NextrowError(NOT_FINITE)
             np.save(folder / f"{part}.npy", predictions.astype(np.float32))
     if spec.export:
         model = use_int16(fitted.export(), _hard_sample(train.features))

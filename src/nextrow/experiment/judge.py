@@ -27,17 +27,7 @@ class Judge:
     expected: np.ndarray | None
 
     def frame(self, rows: np.ndarray, score: np.ndarray, threshold: float) -> pl.DataFrame:
-        weight = self.store.weight[rows]
-        return pl.DataFrame(
-            {
-                "row": rows,
-                "date": self.store.date[rows],
-                "weight": weight,
-                "resp": self.store.resp[rows],
-                "score": score,
-                "action": ((score >= threshold) & (weight > 0)).astype(np.int64),
-            }
-        )
+        return frame_of(self.store, rows, score, threshold)
 
     def out_of_fold(self) -> tuple[pl.DataFrame, Blend]:
         """Each fold's days scored by that fold's models alone, and the blend that they choose.
@@ -64,9 +54,7 @@ class Judge:
         )
 
     def card(self, frame: pl.DataFrame) -> dict[str, Any]:
-        rows, date, weight, resp, score, action, *_ = (column.to_numpy() for column in frame)
-        expected = None if self.expected is None else self.expected[rows]
-        return scorecard(date, weight, resp, action, score=score, expected=expected)
+        return card_of(frame, self.expected)
 
     def folds(self, out_of_fold: pl.DataFrame) -> list[dict[str, Any]]:
         return [
@@ -100,14 +88,40 @@ class Judge:
         return {"each": spans, "mean": np.mean(values), "std": np.std(values)} if spans else None
 
     def data_facts(self) -> dict[str, Any]:
-        store = self.store
-        return {
-            "name": Path(store.name).name,
-            "kind": store.schema.kind,
-            "synthetic": self.expected is not None,
-            "n_rows": len(store),
-            "n_days": len(store.days),
-            "n_features": len(store.schema.features),
-            "fingerprint": store.fingerprint,
-            "notes": store.notes,
+        return data_facts(self.store, self.expected is not None)
+
+
+def frame_of(
+    store: DayStore, rows: np.ndarray, score: np.ndarray, threshold: float
+) -> pl.DataFrame:
+    weight = store.weight[rows]
+    return pl.DataFrame(
+        {
+            "row": rows,
+            "date": store.date[rows],
+            "weight": weight,
+            "resp": store.resp[rows],
+            "score": score,
+            "action": ((score >= threshold) & (weight > 0)).astype(np.int64),
         }
+    )
+
+
+def card_of(frame: pl.DataFrame, expected: np.ndarray | None = None) -> dict[str, Any]:
+    """`expected` has the true expected return of each of the store's rows."""
+    rows, date, weight, resp, score, action, *_ = (column.to_numpy() for column in frame)
+    expected = None if expected is None else expected[rows]
+    return scorecard(date, weight, resp, action, score=score, expected=expected)
+
+
+def data_facts(store: DayStore, is_synthetic: bool) -> dict[str, Any]:
+    return {
+        "name": Path(store.name).name,
+        "kind": store.schema.kind,
+        "synthetic": is_synthetic,
+        "n_rows": len(store),
+        "n_days": len(store.days),
+        "n_features": len(store.schema.features),
+        "fingerprint": store.fingerprint,
+        "notes": store.notes,
+    }

@@ -1,7 +1,8 @@
 """A finished run's folder."""
 
 import json
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -80,3 +81,32 @@ def writers(outputs: Mapping[str, Any]) -> dict[str, Callable[[Path], object] | 
         name: output.save if isinstance(output, Bundle) else output.drop("row").write_parquet
         for name, output in outputs.items()
     }
+
+
+def find_runs(
+    places: Sequence[PathLike | Run] | PathLike, *, trust_code: bool = False
+) -> dict[str, Run | None]:
+    """The runs at, or just inside, each place, by their names. An unfinished one is None."""
+    found: dict[Path, Run | None] = {}
+    for place in [places] if isinstance(places, str | os.PathLike) else places:
+        if isinstance(place, Run):
+            found[place.folder] = place
+            continue
+        folder = Path(place)
+        if not folder.is_dir():
+            raise NextrowError(f"{folder}: no such folder")
+        inside = (
+            [folder] if _holds_a_run(folder) else filter(_holds_a_run, sorted(folder.iterdir()))
+        )
+        for run in inside:
+            found[run] = load_run(run, trust_code=trust_code) if (run / METRICS).exists() else None
+    if not found:
+        raise NextrowError(f"there are no runs in {places}; make one with nextrow run")
+    names = [folder.resolve().name for folder in found]
+    names = names if len(set(names)) == len(names) else list(map(str, found))
+    return dict(zip(names, found.values(), strict=True))
+
+
+def _holds_a_run(folder: Path) -> bool:
+    """Other commands write metrics too, but no out-of-fold rows."""
+    return (folder / (OUT_OF_FOLD if (folder / METRICS).exists() else "jobs")).exists()

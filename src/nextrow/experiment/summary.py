@@ -33,6 +33,16 @@ def describe_spans(spans: dict[str, Any]) -> str:
     )
 
 
+def describe_selection(selection: dict[str, Any]) -> str:
+    members = ", ".join(f"{size} of {name}" for name, size in selection["members"].items())
+    budget = f"a budget of {selection['budget_us']:g}" if selection["budget_us"] else "no budget"
+    return (
+        f"{members}; keep {selection['keep']:g}, threshold {selection['threshold']:.4g}. Out of "
+        f"fold it has a utility of {selection['utility']:,.2f}, at "
+        f"{selection['microseconds']:,.1f} µs a row with {budget}."
+    )
+
+
 def summary_of(metrics: dict[str, Any]) -> list[tuple[str, str]]:
     label, card = headline(metrics)
     figures = (
@@ -49,6 +59,8 @@ def summary_of(metrics: dict[str, Any]) -> list[tuple[str, str]]:
         (label, figures),
         ("Verdict", verdict(card)),
     ]
+    if selection := metrics.get("selection"):
+        entries.append(("Selected", describe_selection(selection)))
     if (luck := metrics.get("luck")) and luck["n_trials"] > 1:
         entries.append(("Luck", describe_luck(luck)))
     if spans := metrics.get("in_sample_spans"):

@@ -6,6 +6,10 @@ _N_CANDIDATES = 41
 _SMOOTHING = 0.2  # of the scores' standard deviation
 
 
+def default_threshold(task: str) -> float:
+    return 0.5 if task == "classification" else 0.0
+
+
 def best_threshold(
     weight: np.ndarray, resp: np.ndarray, score: np.ndarray, default: float
 ) -> float:
