@@ -1,5 +1,128 @@
 """The `nextrow eras` commands."""
 
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
+from typer import Argument, Option
+
+from nextrow.studies import eras
 
 app = typer.Typer(help="Era tournaments, such as Numerai's.", no_args_is_help=True)
+
+_READING, _METHOD = "Reading the data", "The method (0 skips a step)"
+
+
+def _in_panel(panel: str, text: str, default: str | bool = True) -> Any:
+    return Option(help=text, rich_help_panel=panel, show_default=default)
+
+
+Out = Annotated[Path, Option(help="A folder for the results.")]
+Against = Annotated[
+    list[Path] | None, Option(help="Another submission, for originality. May be repeated.")
+]
+MetaModel = Annotated[Path | None, Option(help="The meta model's predictions, for MMC.")]
+Target = Annotated[
+    str | None, _in_panel(_READING, "The target column.", "target, or the first target_*")
+]
+Features = Annotated[
+    str | None, _in_panel(_READING, "Columns or patterns, parted by commas.", "feature*")
+]
+Decimal = Annotated[
+    str | None, _in_panel(_READING, "The decimal mark, . or , if a file is ambiguous.")
+]
+
+
+@app.command()
+def run(
+    train: Annotated[Path, Argument(help="The training file, or one file with both parts.")],
+    tournament: Annotated[
+        list[Path] | None, Argument(help="The tournament's file, or its validation and live files.")
+    ] = None,
+    out: Out = Path("models/eras"),
+    model: Annotated[
+        str, Option(help="Or logistic, or any core learner, such as lightgbm or tabm.")
+    ] = "sigmoid_net",
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model.")
+    ] = None,
+    against: Against = None,
+    meta_model: MetaModel = None,
+    parquet: Annotated[bool, Option("--parquet", help="Write submission.parquet instead.")] = False,
+    terms: Annotated[int, _in_panel(_METHOD, "The most squares, cubes and products to add.")] = 17,
+    keep_above: Annotated[
+        float, _in_panel(_METHOD, "Keep the training rows whose adversarial score is above this.")
+    ] = 0.4,
+    neighbours: Annotated[int, _in_panel(_METHOD, "How many give a row its score.")] = 100,
+    worst_eras: Annotated[
+        int | None,
+        _in_panel(_METHOD, "Validation eras to add to training.", "half of the earlier half"),
+    ] = None,
+    gap: Annotated[
+        int | None, _in_panel(_METHOD, "Eras to purge at each split.", "the target's horizon")
+    ] = None,
+    stop_share: Annotated[
+        float, _in_panel(_METHOD, "The share of training eras for early stopping.")
+    ] = 0.25,
+    seed: int = 0,
+    target: Target = None,
+    features: Features = None,
+    decimal: Decimal = None,
+) -> None:
+    """Train on a tournament's eras, and write submission.csv and a report."""
+    reading: dict[str, Any] = {"target": target, "features": features, "decimal": decimal}
+    result = eras.run(
+        train, *(tournament or ()), out=out, model=model, overrides=overrides or (),
+        against=against, meta_model=meta_model, parquet=parquet, terms=terms, keep_above=keep_above,
+        neighbours=neighbours, worst_eras=worst_eras, gap=gap, stop_share=stop_share, seed=seed,
+        **reading,
+    )  # fmt: skip
+    print(result)
+
+
+@app.command()
+def check(
+    submission: Annotated[Path, Argument(help="A table of id, and probability or prediction.")],
+    tournament: Annotated[list[Path], Argument(help="The tournament's file or files.")],
+    train: Annotated[
+        Path | None, Option(help="The training file, for the clusters of concordance.")
+    ] = None,
+    against: Against = None,
+    meta_model: MetaModel = None,
+    from_era: Annotated[
+        int | None, Option(help="Score only the validation eras from this one on.")
+    ] = None,
+    out: Out = Path("models/eras-check"),
+    target: Target = None,
+    features: Features = None,
+    decimal: Decimal = None,
+) -> None:
+    """Judge any submission by the 2017 criteria and by today's scores."""
+    reading: dict[str, Any] = {"target": target, "features": features, "decimal": decimal}
+    result = eras.check(
+        submission, *tournament, train=train, against=against, meta_model=meta_model,
+        from_era=from_era, out=out, **reading,
+    )  # fmt: skip
+    print(result)
+
+
+@app.command()
+def synth(
+    out: Annotated[Path, Option(help="A folder for the two files.")] = Path("data/eras"),
+    layout: Annotated[str, Option(help="2017, 2018 or today.")] = "2017",
+    n_eras: Annotated[int, Option("--eras", help="Training eras.")] = 48,
+    validation_eras: int = 24,
+    rows: Annotated[int, Option(help="In each era.")] = 1000,
+    features: Annotated[int, Option(help="At least 13.")] = 21,
+    signal: Annotated[float, Option(help="The planted signal's strength; 0 is pure noise.")] = 1.0,
+    shifted_share: Annotated[
+        float, Option(help="The share of training rows that are unlike the tournament's.")
+    ] = 0.25,
+    seed: int = 0,
+) -> None:
+    """Write a synthetic training file and tournament file."""
+    train, tournament = eras.make_tournament(
+        out, layout=layout, eras=n_eras, validation_eras=validation_eras, rows=rows,
+        features=features, signal=signal, shifted_share=shifted_share, seed=seed,
+    )  # fmt: skip
+    print(f"Wrote {train} and {tournament} (synthetic)")

@@ -1,0 +1,154 @@
+"""Judge a submission by the 2017 criteria and by today's scores."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from nextrow.data.table import Decimal
+from nextrow.engine.errors import NextrowError
+from nextrow.extras import require
+from nextrow.files import PathLike
+from nextrow.report.result import METRICS, Result, check_outputs, publish
+from nextrow.studies.eras import pages
+from nextrow.studies.eras.losses import LEAST_CONSISTENCY, beats_coin
+from nextrow.studies.eras.panel import VALIDATION, Panel
+from nextrow.studies.eras.reading import read_panel
+from nextrow.studies.eras.resemblance import concordance, originality
+from nextrow.studies.eras.scores import scorecard
+from nextrow.studies.eras.submissions import Submission, fingerprint, read_submission
+
+
+def check(
+    submission: Any,
+    *tournament: Any,
+    train: Any = None,
+    against: Any = (),
+    meta_model: Any = None,
+    from_era: int | None = None,
+    out: PathLike = "models/eras-check",
+    target: str | None = None,
+    features: str | Sequence[str] | None = None,
+    decimal: Decimal | None = None,
+) -> Result:
+    """Judge any submission, and write `metrics.json` and `report.html` to `out`.
+
+    Parameters
+    ----------
+    submission, *tournament : files or frames
+    train : optional
+        Its features join the tournament's in the clusters of concordance.
+    against : optional
+        Other submissions, for originality: one, a list, or a dict of them by name.
+    meta_model : optional
+        The meta model's predictions, for MMC.
+    from_era : int, optional
+        Score only the validation eras from this one on. By default all, unless the submission
+        lies in the folder of the run that made it, and that run trained on some.
+    target, features, decimal
+        See `read_panel`.
+    """
+    require("numerai_tools", "judging a submission")
+    if not tournament:
+        raise NextrowError("give the tournament's file after the submission")
+    check_outputs(out)
+    own, notes = read_submission(submission, decimal, is_judged=True), []
+    if run := _run_of(submission, own):
+        if Path(out).resolve() == Path(submission).parent.resolve():
+            raise NextrowError(f"{out}: it holds the run's own report; give another --out")
+        target = target or run["data"]["target"]
+        if from_era is None and run["eras"]["added"]:
+            from_era = run["eras"]["scored"][0]
+            notes.append(
+                f"The run that made it trained on validation eras up to {run['eras']['added'][-1]}"
+                f", so only those from {from_era} on are scored. --from-era 0 scores all."
+            )
+    panel = read_panel(train, *tournament, target=target, features=features, decimal=decimal)
+    predictions = own.aligned(panel)
+    own.require_whole_eras(panel, predictions)
+    n_answered = np.count_nonzero(~np.isnan(predictions))
+    if n_unanswered := len(panel.tournament) - n_answered:
+        notes.append(f"It leaves out whole eras: {n_unanswered:,} of the tournament's rows.")
+    if n_unknown := len(own.ids) - n_answered:
+        notes.append(f"{n_unknown:,} of its ids are not in the tournament, and are not judged.")
+
+    rows = panel.labelled(VALIDATION)
+    rows = rows[~np.isnan(predictions[rows])]
+    if from_era is not None and len(rows):
+        if from_era > (last := panel.era[rows].max()):
+            raise NextrowError(f"from_era is {from_era}, and the last validation era is {last}")
+        rows = rows[panel.era[rows] >= from_era]
+    rivals = Rivals.read(panel, predictions, against, meta_model, decimal)
+    metrics = judge(panel, predictions, rows, rivals, notes)
+    page = pages.check_page(own.table.name, metrics)
+    return publish(out, metrics, page, pages.summary(metrics))
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """Others' predictions for the panel's rows."""
+
+    submissions: dict[str, np.ndarray]
+    meta_model: np.ndarray | None
+
+    @classmethod
+    def read(
+        cls, panel: Panel, own: np.ndarray, against: Any, meta_model: Any, decimal: Decimal | None
+    ) -> Self:
+        """`own` is NaN for the rows that the judged submission does not answer."""
+
+        def aligned(source: Any) -> np.ndarray:
+            submission = read_submission(source, decimal)
+            predictions = submission.aligned(panel)
+            if np.count_nonzero(~np.isnan(predictions + own)) < 2:
+                raise submission.table.error("it has under two ids in common with the submission")
+            return predictions
+
+        if not isinstance(against, Mapping):
+            sources = against if isinstance(against, list | tuple) else [against]
+            against = {
+                str(source) if isinstance(source, str | os.PathLike) else f"frame {n}": source
+                for n, source in enumerate(sources, start=1)
+                if source is not None
+            }
+        submissions = {name: aligned(source) for name, source in against.items()}
+        return cls(submissions, None if meta_model is None else aligned(meta_model))
+
+
+def judge(
+    panel: Panel, predictions: np.ndarray, rows: np.ndarray, rivals: Rivals, notes: list[str]
+) -> dict[str, Any]:
+    """Every figure, with targets from `rows`. A criterion that cannot be judged is None."""
+    card = scorecard(panel, predictions, rows, rivals.meta_model) if len(rows) else None
+    compared = [
+        {"name": name, **originality(predictions, other)}
+        for name, other in rivals.submissions.items()
+    ]
+    concord = concordance(panel, predictions)
+    return {
+        "criteria": {
+            "log_loss": card and beats_coin(card["log_loss"]),
+            "consistency": card and card["consistency"] >= LEAST_CONSISTENCY,
+            "originality": all(other["passed"] for other in compared) if compared else None,
+            "concordance": concord and concord["passed"],
+        },
+        "validation": card,
+        "originality": compared,
+        "concordance": concord,
+        "data": {"rows": repr(panel), "target": panel.target_name, "is_binary": panel.is_binary},
+        "notes": panel.notes + notes,
+    }
+
+
+def _run_of(source: Any, submission: Submission) -> dict[str, Any] | None:
+    """The metrics of the run that wrote this submission, if they lie beside it."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        metrics = json.loads(Path(source).with_name(METRICS).read_bytes())
+        if metrics["submission"]["fingerprint"] == fingerprint(submission.values):
+            return metrics
+    return None

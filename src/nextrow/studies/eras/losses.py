@@ -1,0 +1,54 @@
+"""Log loss, and how consistently it beats a coin."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtrc
+
+from nextrow.studies.eras.panel import by_era
+
+COIN_LOSS = math.log(2)
+LEAST_CONSISTENCY = 0.75
+
+
+def log_loss(target: np.ndarray, predictions: np.ndarray) -> float:
+    y, p = target.astype(np.float64), predictions.astype(np.float64).clip(1e-15, 1 - 1e-15)
+    return float(-np.mean(y * np.log(p) + (1 - y) * np.log1p(-p)))
+
+
+def beats_coin(loss: float) -> bool:
+    """Strictly: a mean of many ln 2 can round to a hair below it."""
+    return loss < COIN_LOSS - 1e-12
+
+
+def chance_of_passing(n_passed: int, n_eras: int) -> float:
+    """That a coin, tossed for each era, passes at least as many.
+
+    >>> round(chance_of_passing(9, 12), 3)
+    0.073
+    """
+    return float(bdtrc(n_passed - 1, n_eras, 0.5))
+
+
+def loss_card(
+    era: np.ndarray, target: np.ndarray, predictions: np.ndarray, rows: np.ndarray
+) -> dict[str, Any]:
+    """Log loss and consistency over these rows, with each era's own loss under `eras`."""
+    eras = [
+        {"era": number, "n_rows": len(own), "log_loss": log_loss(target[own], predictions[own])}
+        for number, own in by_era(era, rows).items()
+    ]
+    n_eras, n_passed = len(eras), sum(beats_coin(figures["log_loss"]) for figures in eras)
+    n_needed = math.ceil(LEAST_CONSISTENCY * n_eras)
+    return {
+        "n_rows": len(rows),
+        "n_eras": n_eras,
+        "log_loss": log_loss(target[rows], predictions[rows]),
+        "consistency": n_passed / n_eras,
+        "n_eras_passed": n_passed,
+        "n_eras_needed": n_needed,
+        "coin_does_as_well": chance_of_passing(n_passed, n_eras),
+        "coin_is_consistent": chance_of_passing(n_needed, n_eras),
+        "eras": eras,
+    }

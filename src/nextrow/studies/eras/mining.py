@@ -1,0 +1,154 @@
+"""Important features and interactions, from the paths of trees.
+
+Trees propose the terms. They also pair any two features that matter apart, so a stepwise
+regression then keeps only the terms that add to the features themselves.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from nextrow.progress import Report, ignore
+from nextrow.studies.eras.design import Design, Term, products
+from nextrow.studies.eras.panel import chunks, sample
+from nextrow.studies.eras.plan import Method
+
+_MOST_ROWS, _MOST_CELLS = 200_000, 50_000_000
+_MOST_PAIRS, _MOST_POWERS = 400, 50
+_FALSE_ALARM_RATE = 0.05
+_LEAST_SHOWN = 5
+
+# Each kind of tree, with its number of rounds. The first is a plain decision tree.
+_TREES: list[tuple[dict[str, Any], int]] = [
+    ({"max_depth": 0, "max_leaves": 32, "grow_policy": "lossguide", "eta": 1, "lambda": 0}, 1),
+    *(({"max_depth": depth, "colsample_bytree": 0.5, "eta": 0.3}, 20) for depth in range(1, 6)),
+]
+
+
+class Mined(NamedTuple):
+    """What the trees found.
+
+    Attributes
+    ----------
+    importance : (n_features,) array
+        Each feature's share of the gain, averaged over the kinds of tree.
+    ranked : list of (term, t)
+        The best terms in the order of their entry, each with its t statistic.
+    least_t : float
+        The size that the best of all possible terms reaches on noise one time in twenty.
+    terms : list
+        Those that are kept.
+    """
+
+    importance: np.ndarray
+    ranked: list[tuple[Term, float]]
+    least_t: float
+    terms: list[Term]
+
+
+def mine(
+    features: np.ndarray,
+    target: np.ndarray,
+    rows: np.ndarray,
+    n_terms: int,
+    seed: int = 0,
+    n_threads: int = 1,
+    report: Report = ignore,
+) -> Mined:
+    """Find at most `n_terms` terms, from `rows` alone."""
+    n_features = features.shape[1]
+    rows = sample(rows, min(_MOST_ROWS, _MOST_CELLS // n_features), seed)
+    inputs, labels = Design(features, rows)(rows), target[rows]
+    importance, pairs = np.zeros(n_features), Counter[Term]()
+    for n_done, trees in enumerate(_grown(inputs, labels, seed, n_threads), start=1):
+        gains = np.zeros(n_features)
+        for above, feature, gain in (split for tree in trees for split in splits(tree)):
+            gains[feature] += gain
+            for other in above - {feature}:
+                pairs[min(other, feature), max(other, feature)] += gain
+        importance += gains / (gains.sum() or 1) / len(_TREES)
+        report(n_done / (len(_TREES) + 1))
+
+    important = np.argsort(-importance, kind="stable")[:_MOST_POWERS].tolist()
+    candidates = [pair for pair, _ in pairs.most_common(_MOST_PAIRS)]
+    candidates += [(j,) * power for j in important if importance[j] for power in (2, 3)]
+    # The trees saw these same rows, so the bar allows for every term that they could have put up.
+    n_possible = n_features * (n_features + 3) // 2
+    least_t = float(-ndtri(_FALSE_ALARM_RATE / 2 / n_possible))
+    ranked: list[tuple[Term, float]] = []
+    terms: list[Term] = []
+    for term, t in _stepwise(inputs, labels, candidates):
+        if abs(t) > least_t and len(ranked) == len(terms) < n_terms:
+            terms.append(term)
+        elif len(ranked) >= _LEAST_SHOWN:
+            break
+        ranked.append((term, t))
+    return Mined(importance, ranked, least_t, terms)
+
+
+def mine_each(
+    features: np.ndarray,
+    target: np.ndarray,
+    row_sets: list[np.ndarray],
+    method: Method,
+    n_threads: int,
+    report: Report,
+) -> list[Mined]:
+    found: list[Mined] = []
+
+    def report_one(share_done: float) -> None:
+        report((len(found) + share_done) / len(row_sets))
+
+    for rows in row_sets:
+        found.append(mine(features, target, rows, method.terms, method.seed, n_threads, report_one))
+    return found
+
+
+def splits(
+    node: dict[str, Any], above: frozenset[int] = frozenset()
+) -> Iterator[tuple[frozenset[int], int, float]]:
+    """For each split of a dumped tree: the features on the path to it, its own, and its gain."""
+    if "split" in node:
+        feature = int(node["split"].removeprefix("f"))
+        yield above, feature, node["gain"]
+        for child in node["children"]:
+            yield from splits(child, above | {feature})
+
+
+def _grown(inputs: np.ndarray, labels: np.ndarray, seed: int, n_threads: int) -> Iterator[Any]:
+    import xgboost
+
+    shared = {"max_bin": 16, "min_child_weight": len(labels) / 200, "nthread": n_threads}
+    matrix = xgboost.QuantileDMatrix(inputs, labels, max_bin=16, nthread=n_threads)
+    for number, (params, n_rounds) in enumerate(_TREES):
+        booster = xgboost.train(shared | params | {"seed": seed + number}, matrix, n_rounds)
+        yield map(json.loads, booster.get_dump(with_stats=True, dump_format="json"))
+
+
+def _stepwise(
+    inputs: np.ndarray, labels: np.ndarray, candidates: list[Term]
+) -> Iterator[tuple[Term, float]]:
+    """Each time, the term that most improves a linear fit on the inputs and the terms before it."""
+    n_rows, n_fixed = len(inputs), inputs.shape[1] + 1
+    width = n_fixed + len(candidates) + 1
+    gram = np.zeros((width, width))
+    for chunk in chunks(n_rows, width):
+        values, y = inputs[chunk], labels[chunk]
+        columns = np.column_stack([np.ones_like(y), values, products(values, candidates), y])
+        gram += columns.T @ columns
+    fixed, crossed, rest = gram[:n_fixed, :n_fixed], gram[:n_fixed, n_fixed:], gram[n_fixed:]
+    # What the inputs leave unexplained, of each candidate and of the labels, which come last.
+    left = rest[:, n_fixed:] - crossed.T @ np.linalg.solve(fixed + 1e-3 * np.eye(n_fixed), crossed)
+    negligible = 1e-3 * gram.diagonal()[n_fixed:-1]
+    for n_free in range(n_rows - n_fixed - 1, 0, -1):
+        size, unexplained = left.diagonal()[:-1], left[-1, -1]
+        fit = left[-1, :-1] / np.sqrt(np.where(size > negligible, size, np.inf))
+        if not fit.any() or unexplained <= 1e-4 * gram[-1, -1]:
+            return
+        best = int(np.abs(fit).argmax())
+        yield candidates[best], float(fit[best] / np.sqrt(unexplained / n_free))
+        left = left - np.outer(left[best], left[best]) / left[best, best]

@@ -1,0 +1,169 @@
+"""From a tournament's files to a submission."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from nextrow.data.table import Decimal
+from nextrow.experiment.config import Overrides, override_pairs
+from nextrow.experiment.workers import Call, call_apart
+from nextrow.extras import require
+from nextrow.files import PathLike, staging
+from nextrow.learners.learner import Learner
+from nextrow.progress import progress
+from nextrow.report.result import Result, check_outputs, publish
+from nextrow.studies.eras import pages
+from nextrow.studies.eras.checking import Rivals, judge
+from nextrow.studies.eras.design import term_name
+from nextrow.studies.eras.mining import Mined, mine_each
+from nextrow.studies.eras.models import Logistic, choose_model, model_name
+from nextrow.studies.eras.panel import Panel, with_features
+from nextrow.studies.eras.plan import Method, Plan, make_plan
+from nextrow.studies.eras.reading import read_panel
+from nextrow.studies.eras.scores import scorecard
+from nextrow.studies.eras.selection import Likeness, likeness
+from nextrow.studies.eras.steps import Step, Study, take_steps
+from nextrow.studies.eras.submissions import fingerprint, write_submission
+
+_SUBMISSIONS = "submission.csv", "submission.parquet"
+_LEAST_TOURNAMENT_ROWS = 20
+# These fall between hundredths, so that each bin holds as many of the possible scores.
+_SCORE_EDGES = np.arange(-0.5, 104, 4) / 100
+
+
+def run(
+    train: Any,
+    *tournament: Any,
+    out: PathLike = "models/eras",
+    model: str | Learner = "sigmoid_net",
+    overrides: Overrides = (),
+    against: Any = (),
+    meta_model: Any = None,
+    parquet: bool = False,
+    target: str | None = None,
+    features: str | Sequence[str] | None = None,
+    decimal: Decimal | None = None,
+    **settings: Any,
+) -> Result:
+    """Run the whole method, and write `submission.csv`, `metrics.json` and `report.html` to `out`.
+
+    Parameters
+    ----------
+    train, *tournament : files or frames
+        Or one with both parts. See `read_panel`, also for `target`, `features` and `decimal`.
+    model : str or Learner
+        The write-up's net, "logistic", any core learner's kind, or a learner of your own.
+    overrides : dict, or list of "KEY=VALUE"
+        The model's settings.
+    against, meta_model : optional
+        See `check`.
+    parquet : bool
+        Write `submission.parquet` instead.
+    **settings
+        Those of `Method`: terms, neighbours, keep_above, worst_eras, gap, stop_share and seed.
+    """
+    method, learner = Method.parse(settings, "eras"), choose_model(model, override_pairs(overrides))
+    require("numerai_tools", "an era tournament")
+    require("xgboost", "mining interactions")
+    check_outputs(out, _SUBMISSIONS)
+    panel = read_panel(
+        train, *tournament, target=target, features=features, decimal=decimal,
+        ids_for_csv=not parquet,
+    )  # fmt: skip
+    plan = make_plan(panel, method)
+    rivals = Rivals.read(panel, np.zeros(len(panel)), against, meta_model, decimal)
+
+    with staging(Path(out)) as scratch:
+        file = scratch / "features.npy"
+        np.save(file, panel.features)
+        panel = replace(panel, features=np.asarray(np.load(file, mmap_mode="r")))
+
+        def apart(label: str, framework: str, function: Callable[..., Any], *arguments: Any) -> Any:
+            call = Call(label, framework, partial(with_features, function, file, *arguments))
+            return call_apart([call], label)[0]
+
+        has_fold = len(plan.stop) > 0 and method.terms > 0 and not isinstance(learner, Logistic)
+        row_sets = [plan.train, plan.fit] if has_fold else [plan.train]
+        mined = apart("Mining the trees", "xgboost", mine_each, panel.target, row_sets, method)
+        scores, notes = _likeness(panel, plan, method)
+        selected = scores and plan.train[scores.kept(method.keep_above)]
+        asked = np.union1d(plan.validation, panel.tournament)
+        study = Study(
+            panel.era, panel.target, panel.feature_names, asked, plan, method, learner,
+            mined[0].terms, mined[-1].terms, selected,
+        )  # fmt: skip
+        steps = apart(f"Training {model_name(learner)}", learner.framework, take_steps, study)
+
+        predictions, name = steps[-1].predictions, _SUBMISSIONS[parquet]
+        if not isinstance(learner, Logistic):
+            rivals.submissions["the logistic baseline"] = steps[0].predictions
+        metrics = judge(panel, predictions, plan.scored, rivals, plan.notes + notes)
+        metrics |= {
+            "steps": [_step_figures(panel, plan, step) for step in steps],
+            "eras": plan.eras(panel.era) | {"added": steps[-1].added_eras, "gap": plan.gap},
+            "mining": _mining_figures(mined[0], panel.feature_names),
+            "selection": scores and _selection_figures(scores, method),
+            "submission": {"file": name, "fingerprint": fingerprint(predictions[panel.tournament])},
+            "config": {
+                **method.model_dump(),
+                "model": learner.model_dump(mode="json", exclude_unset=True),
+            },
+        }
+        page = pages.run_page(metrics, panel, plan.train)
+        outputs: dict[str, Any] = dict.fromkeys(_SUBMISSIONS)
+        outputs[name] = partial(write_submission, panel=panel, predictions=predictions)
+        summary = [*pages.summary(metrics), ("Submission", str(Path(out) / name))]
+        return publish(out, metrics, page, summary, outputs)
+
+
+def _likeness(panel: Panel, plan: Plan, method: Method) -> tuple[Likeness | None, list[str]]:
+    if not method.keep_above:
+        return None, []
+    if len(panel.tournament) < _LEAST_TOURNAMENT_ROWS:
+        return None, ["There are too few tournament rows to select training rows by."]
+    with progress("Selecting rows") as report:
+        rows = plan.train, panel.tournament
+        scores = likeness(panel.features, panel.era, *rows, method.neighbours, method.seed, report)
+    if (scores.train[scores.kept(method.keep_above)] > method.keep_above).all():
+        return scores, []
+    return scores, [f"Few training rows score above {method.keep_above}, so the best tenth stay."]
+
+
+def _step_figures(panel: Panel, plan: Plan, step: Step) -> dict[str, Any]:
+    """`all_validation` is in sample for a step that trained on some of those eras."""
+    scored, everything = (
+        scorecard(panel, step.predictions, rows, with_exposure=False)
+        for rows in (plan.scored, plan.validation)
+    )
+    figures = {key: getattr(step, key) for key in ("name", "n_rows", "n_inputs", "rounds")}
+    everything["in_sample"] = bool(step.added_eras)
+    return figures | {"scored": scored, "all_validation": everything}
+
+
+def _mining_figures(mined: Mined, names: list[str]) -> dict[str, Any]:
+    order = np.argsort(-mined.importance, kind="stable")
+    return {
+        "terms": [term_name(term, names) for term in mined.terms],
+        "least_t": mined.least_t,
+        "ranked": [{"term": term_name(term, names), "t": t} for term, t in mined.ranked],
+        "importance": {names[j]: mined.importance[j] for j in order},
+    }
+
+
+def _selection_figures(scores: Likeness, method: Method) -> dict[str, Any]:
+    is_tournament = np.repeat([False, True], [len(scores.train), len(scores.tournament)])
+    return {
+        "n_rows": len(scores.train),
+        "n_kept": np.count_nonzero(scores.kept(method.keep_above)),
+        "auc": roc_auc_score(is_tournament, np.concatenate(scores)),
+        "edges": _SCORE_EDGES,
+        "shares": {
+            side: np.histogram(values, _SCORE_EDGES)[0] / len(values)
+            for side, values in scores._asdict().items()
+        },
+    }

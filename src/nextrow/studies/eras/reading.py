@@ -1,0 +1,232 @@
+"""Read the 2017, 2018 and present-day layouts into one panel."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nextrow.data.opportunities import _named_features as named_features
+from nextrow.data.sources import open_table
+from nextrow.data.table import Decimal, Table
+from nextrow.data.writing import is_formula
+from nextrow.engine.columns import column_key, some_of
+from nextrow.engine.errors import NextrowError
+from nextrow.studies.eras.panel import HIDDEN_ERA, LIVE, PARTS, TRAIN, VALIDATION, Panel
+
+_MIDDLE_CODE, _TOP_CODE, _MISSING_CODE = 2, 4, -1
+
+
+class _File(NamedTuple):
+    table: Table
+    lines: np.ndarray
+    ids: pl.Series
+    era: np.ndarray
+    part: np.ndarray
+    target: np.ndarray
+    blocks: list[np.ndarray]
+    is_early_layout: bool
+
+
+def read_panel(
+    train: Any = None,
+    *tournament: Any,
+    target: str | None = None,
+    features: str | Sequence[str] | None = None,
+    decimal: Decimal | None = None,
+    ids_for_csv: bool = False,
+) -> Panel:
+    """Read files or frames.
+
+    Parameters
+    ----------
+    train : optional
+        Training rows. If it is the only table, its `data_type` column tells the parts apart.
+    *tournament
+        Validation, test and live rows. Without `data_type`, those with a target are validation.
+    target : str, optional
+        By default `target`, or else the first `target_*`. "bernie" finds `target_bernie`.
+    features : names or patterns, optional
+        By default `feature*`.
+    ids_for_csv : bool
+        Refuse a tournament id that a spreadsheet would run as a formula.
+    """
+    if decimal not in (None, ".", ","):
+        raise NextrowError(f"the decimal mark is {decimal!r}; it must be . or ,")
+    tables = [open_table(source, decimal) for source in (train, *tournament) if source is not None]
+    if not tables:
+        raise NextrowError("give at least one table")
+    notes: list[str] = []
+    names, target = _feature_names(tables[0], features), _target_name(tables, target, notes)
+    for table in tables:
+        table.require(["id", "era", *names])
+    if train is not None and not (target and tables[0].find(target)):
+        tables[0].require([target or "target"], "; name the column to learn with --target")
+
+    files = []
+    for place, table in enumerate(tables):
+        is_train = place == 0 and train is not None
+        file = _read(table, names, target, TRAIN if is_train else VALIDATION)
+        if is_train and tournament:
+            file.part[:] = TRAIN
+        files.append(file)
+        if ids_for_csv:
+            cause = (
+                "a spreadsheet would run this id as a formula, and a submission must not change "
+                "it; rename it, or write the submission with --parquet"
+            )
+            runs = is_formula(file.ids).to_numpy() & (file.part != TRAIN)
+            table.refuse(runs, file.lines, "id", cause)
+
+    era, part, labels = (
+        np.concatenate([getattr(file, name) for file in files])
+        for name in ("era", "part", "target")
+    )
+    ids = pl.concat(file.ids for file in files)
+    if (part == TRAIN).all():
+        raise tables[-1].error(
+            "it has no validation, test or live rows; give the training file first, and then the "
+            "tournament's"
+        )
+    _refuse_repeats(files, ids, np.where(part == TRAIN, era, HIDDEN_ERA))
+    if n_unlabelled := np.isnan(labels[part <= VALIDATION]).sum():
+        notes.append(f"{n_unlabelled:,} training or validation rows have no target to use.")
+    matrix = _joined(files, notes)
+    return Panel(ids, era, part, labels, matrix, names, target, files[0].is_early_layout, notes)
+
+
+def read_ids(table: Table, column: pl.Series, lines: np.ndarray) -> pl.Series:
+    if column.dtype.is_nested():
+        raise table.error(f"it holds {column.dtype}, not ids", column=column.name)
+    ids = column.cast(pl.String)
+    is_blank = ids.str.strip_chars().fill_null("") == ""
+    table.refuse(is_blank.to_numpy(), lines, column.name, "the id is missing")
+    return ids.alias("id")
+
+
+def _feature_names(table: Table, patterns: str | Sequence[str] | None) -> list[str]:
+    table.require(["id", "era"])
+    if isinstance(patterns, str):
+        patterns = [pattern.strip() for pattern in patterns.split(",")]
+    keys = list(map(column_key, table.columns))
+    if not patterns and not any(key.startswith("feature") for key in keys):
+        raise table.error(
+            f"no column is called feature*; name the features with --features, such as "
+            f"--features 'a,b,lag_*' (it has {some_of(table.columns)})"
+        )
+    reserved = {"id", "era", "data_type", *(key for key in keys if key.startswith("target"))}
+    return [column_key(n) for n in named_features(table, tuple(patterns or ["feature*"]), reserved)]
+
+
+def _target_name(tables: list[Table], given: str | None, notes: list[str]) -> str | None:
+    name = given or "target"
+    for table in tables:
+        if found := table.find(name, f"target_{name}"):
+            return column_key(found)
+    known = sorted(
+        {k for t in tables for k in map(column_key, t.columns) if k.startswith("target")}
+    )
+    if given:
+        raise tables[0].error(f"no target {given!r} (it has {some_of(known or tables[0].columns)})")
+    if len(known) > 1:
+        notes.append(f"The target is {known[0]}, of {len(known)}; --target chooses another.")
+    return known[0] if known else None
+
+
+def _read(table: Table, names: list[str], target: str | None, labelled_part: int) -> _File:
+    id_column, era_column, *features = table.require(["id", "era", *names])
+    part_column, target_column = table.find("data_type"), target and table.find(target)
+    if target in names:
+        raise table.error("the target cannot be a feature too", column=str(target))
+    wanted: dict[str, Any] = dict.fromkeys(filter(None, (id_column, era_column, part_column)))
+    wanted |= {target_column: pl.Float32} if target_column else {}
+    frames, line_parts, blocks = [], [], []
+    for frame, lines, _, values in table.batches(wanted, features):
+        assert values is not None
+        frames.append(frame[list(wanted)])
+        line_parts.append(lines)
+        blocks.append(_compact(values))
+    frame, lines = pl.concat(frames, how="vertical_relaxed"), np.concatenate(line_parts)
+
+    labels = np.full(len(frame), np.nan, np.float32)
+    if target_column:
+        labels = frame[target_column].to_numpy(writable=True)
+        cause = "a target must be from 0 to 1"
+        table.refuse((labels < 0) | (labels > 1), lines, target_column, cause)
+    if part_column:
+        codes = {name: code for code, name in enumerate(PARTS)}
+        found = _tidy(frame[part_column]).replace_strict(codes, default=None, return_dtype=pl.Int8)
+        _refuse_unread(table, frame[part_column], found, lines, f"one of {', '.join(PARTS)}")
+        part = found.to_numpy(writable=True)
+    else:
+        part = np.where(np.isnan(labels), LIVE, labelled_part).astype(np.int8)
+    labels[part > VALIDATION] = np.nan
+
+    text = _tidy(frame[era_column])
+    number = text.str.extract(r"^(?:era[ _]?)?(\d{1,9}|x)(?:\.0+)?$").replace("x", str(HIDDEN_ERA))
+    _refuse_unread(table, frame[era_column], number, lines, "an era such as era1, 0001 or eraX")
+    era = number.cast(pl.Int64).to_numpy()
+    cause = "a row with a target needs a numbered era"
+    table.refuse((era == HIDDEN_ERA) & ~np.isnan(labels), lines, era_column, cause)
+    ids = read_ids(table, frame[id_column], lines)
+    return _File(table, lines, ids, era, part, labels, blocks, text[0].startswith("era"))
+
+
+def _tidy(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().str.to_lowercase()
+
+
+def _refuse_unread(
+    table: Table, given: pl.Series, read: pl.Series, lines: np.ndarray, expected: str
+) -> None:
+    for row in read.is_null().arg_true()[:1]:
+        value = "an empty cell" if given[row] in (None, "") else repr(str(given[row])[:40])
+        raise table.error(f"{value} is not {expected}", lines[row], given.name)
+
+
+def _refuse_repeats(files: list[_File], ids: pl.Series, group: np.ndarray) -> None:
+    """An id stands once in the tournament, and once in each training era."""
+    keys = pl.DataFrame({"id": ids.str.strip_chars(), "group": group})
+    for row in (~keys.to_struct().is_first_distinct()).arg_true()[:1]:
+        place = row
+        for file in files:
+            if place < len(file.lines):
+                raise file.table.error(f"an earlier row has the id {ids[row]!r}", file.lines[place])
+            place -= len(file.lines)
+
+
+def _compact(values: np.ndarray) -> np.ndarray:
+    """A block of whole numbers from 0 to 4 takes a quarter of the room as int8."""
+    with np.errstate(invalid="ignore"):
+        codes = values.astype(np.int8)
+    is_code = (codes == values) & (codes.view(np.uint8) <= _TOP_CODE)
+    if is_code.all():
+        return codes
+    is_missing = np.isnan(values)
+    codes[is_missing] = _MISSING_CODE
+    return codes if (is_code | is_missing).all() else values
+
+
+def _joined(files: list[_File], notes: list[str]) -> np.ndarray:
+    """One matrix. Each block is let go once it is copied, so the rows are never held twice."""
+    coded = [all(block.dtype == np.int8 for block in file.blocks) for file in files]
+    if len(set(coded)) > 1:
+        codes, floats = (files[coded.index(kind)].table for kind in (True, False))
+        raise floats.error(
+            f"its features are not whole numbers from 0 to 4, as those of {codes.name} are; "
+            "use files of one kind"
+        )
+    shape = sum(len(file.lines) for file in files), files[0].blocks[0].shape[1]
+    matrix, start, n_missing = np.empty(shape, np.int8 if coded[0] else np.float32), 0, 0
+    for file in files:
+        while file.blocks:
+            block = file.blocks.pop(0)
+            is_missing = block == _MISSING_CODE if block.dtype == np.int8 else np.isnan(block)
+            rows = matrix[start : start + len(block)]
+            rows[:] = block
+            rows[is_missing] = _MIDDLE_CODE if coded[0] else np.nan
+            start, n_missing = start + len(block), n_missing + np.count_nonzero(is_missing)
+    if n_missing:
+        fill = f"the middle value, {_MIDDLE_CODE}" if coded[0] else "the training mean"
+        notes.append(f"{n_missing:,} missing feature values count as {fill}.")
+    return matrix

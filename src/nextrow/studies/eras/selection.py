@@ -1,0 +1,92 @@
+"""Adversarial selection: keep the training rows that could pass for the tournament's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrow.progress import Report, ignore
+from nextrow.studies.eras.design import moments
+from nextrow.studies.eras.panel import HIDDEN_ERA, chunks, sample
+
+LEAST_KEPT_SHARE = 0.1
+
+_N_FOLDS = 5
+# Distances in hundreds of dimensions are mostly noise, and slow.
+_MOST_FEATURES = 32
+# The rows of each class that vote are as many as this many distances allow, within these limits.
+_DISTANCES, _VOTERS = 1_000_000_000, (1000, 5000)
+_MEASURED_ROWS = 5000
+
+
+class Likeness(NamedTuple):
+    """The tournament's share of each row's neighbours, out of fold.
+
+    `train` has a score for each training row, and `tournament` for a sample of the others.
+    """
+
+    train: np.ndarray
+    tournament: np.ndarray
+
+    def kept(self, above: float) -> np.ndarray:
+        """Which training rows score above this; but never fewer than the best tenth."""
+        floor = np.quantile(self.train, 1 - LEAST_KEPT_SHARE, method="lower")
+        return (self.train > above) | (self.train >= floor)
+
+
+def likeness(
+    features: np.ndarray,
+    era: np.ndarray,
+    train: np.ndarray,
+    tournament: np.ndarray,
+    n_neighbours: int = 100,
+    seed: int = 0,
+    report: Report = ignore,
+) -> Likeness:
+    """Score rows by their nearest neighbours among equally many of each class.
+
+    No row is scored by its own era, whose rows would vouch for it.
+    """
+    rows = np.concatenate([train, sample(tournament, _MEASURED_ROWS, seed)])
+    fold = np.zeros(len(era), np.int8)
+    for side in (train, tournament):
+        fold[side] = _folds(era[side])
+    n_voters, scores = int(np.clip(_DISTANCES // (2 * len(rows)), *_VOTERS)), np.empty(len(rows))
+    for k in range(_N_FOLDS):
+        sides = [side[fold[side] != k] for side in (train, tournament)]
+        n_each = min(n_voters, *map(len, sides))
+        voters = features[np.concatenate([sample(side, n_each, seed + k) for side in sides])]
+        columns, centre, scale = _most_shifted(voters)
+        voters = np.nan_to_num((voters[:, columns] - centre) / scale)
+        # A row's own length is the same to all voters, so it is left out of the distances.
+        directions, lengths = -2 * voters.T, (voters**2).sum(axis=1)
+        places, n_nearest = np.flatnonzero(fold[rows] == k), min(n_neighbours, n_each)
+        for chunk in chunks(len(places), 8 * len(voters)):
+            values = features[rows[places[chunk]]][:, columns]
+            distances = np.nan_to_num((values - centre) / scale) @ directions
+            distances += lengths
+            scores[places[chunk]] = _share_of_second_half(distances, n_nearest)
+            report((k + chunk.start / len(places)) / _N_FOLDS)
+    return Likeness(scores[: len(train)], scores[len(train) :])
+
+
+def _folds(era: np.ndarray) -> np.ndarray:
+    """Whole eras take turns. Rows do, where eras are hidden or too few."""
+    numbers, position = np.unique(era, return_inverse=True)
+    by_row = (era == HIDDEN_ERA) | (len(numbers) < _N_FOLDS)
+    return np.where(by_row, np.arange(len(era)), position) % _N_FOLDS
+
+
+def _most_shifted(voters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The features whose mean or spread differs most between the halves, and their scaling."""
+    centre, scale = moments(voters)
+    first, second = (np.array(moments(half)) for half in np.split(voters, 2))
+    shift = np.hypot(*(first - second)) / scale
+    columns = np.sort(np.argsort(-shift, kind="stable")[:_MOST_FEATURES])
+    return columns, centre[columns], scale[columns]
+
+
+def _share_of_second_half(distances: np.ndarray, n_nearest: int) -> np.ndarray:
+    """All that tie for the last place count, so that the order of voters favours no class."""
+    is_near = distances <= np.partition(distances, n_nearest - 1, axis=1)[:, [n_nearest - 1]]
+    counts = is_near.reshape(len(distances), 2, -1).sum(axis=2, dtype=np.uint16)
+    return counts[:, 1] / counts.sum(axis=1)
