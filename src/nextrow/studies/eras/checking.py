@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nextrow.data.sources import open_table
 from nextrow.data.table import Decimal
 from nextrow.engine.errors import NextrowError
 from nextrow.extras import require
@@ -61,7 +62,8 @@ def check(
     if run := _run_of(submission, own):
         if Path(out).resolve() == Path(submission).parent.resolve():
             raise NextrowError(f"{out}: it holds the run's own report; give another --out")
-        target = target or run["data"]["target"]
+        if any(open_table(source, decimal).find(run["data"]["target"]) for source in tournament):
+            target = target or run["data"]["target"]
         if from_era is None and run["eras"]["added"]:
             from_era = run["eras"]["scored"][0]
             notes.append(
@@ -130,6 +132,8 @@ def judge(
         for name, other in rivals.submissions.items()
     ]
     concord = concordance(panel, predictions)
+    if np.nanmin(predictions) == np.nanmax(predictions):
+        notes = [*notes, "All predictions are the same, and Numerai refuses such a submission."]
     return {
         "criteria": {
             "log_loss": card and beats_coin(card["log_loss"]),

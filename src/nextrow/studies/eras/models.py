@@ -79,7 +79,9 @@ class SigmoidNet(KerasLearner):
 
     kind = "sigmoid_net"
     widths: tuple[PositiveInt, ...] = Field(default=(38, 24, 12, 8), min_length=1)
-    learning_rate: float = Field(default=0.01, gt=0)
+    learning_rate: float = Field(default=0.03, gt=0)
+    weight_decay: float = Field(default=0.03, ge=0)
+    averaging: bool = True
 
     def build(self, training: Training) -> Any:
         import keras

@@ -164,8 +164,8 @@ def _criteria(metrics: Metrics) -> list[tuple[str, str]]:
     texts["originality"] = "give other submissions with --against."
     texts["concordance"] = "it needs rows of two of validation, test and live."
     if card:
-        eras = _span([era["era"] for era in card["eras"]])
-        texts["log_loss"] = f"{card['log_loss']:.5f} on eras {eras}; ln 2 is {COIN_LOSS:.5f}."
+        eras = f"era{'s' * (card['n_eras'] > 1)} {_span([era['era'] for era in card['eras']])}"
+        texts["log_loss"] = f"{card['log_loss']:.5f} on {eras}; ln 2 is {COIN_LOSS:.5f}."
         texts["consistency"] = (
             f"{card['n_eras_passed']} of {card['n_eras']} eras are below ln 2, and it takes "
             f"{card['n_eras_needed']}. A coin gets that many {_chance(card['coin_is_consistent'])} "

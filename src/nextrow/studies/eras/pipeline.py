@@ -20,6 +20,7 @@ from nextrow.report.result import Result, check_outputs, publish
 from nextrow.studies.eras import pages
 from nextrow.studies.eras.checking import Rivals, judge
 from nextrow.studies.eras.design import term_name
+from nextrow.studies.eras.losses import loss_card
 from nextrow.studies.eras.mining import Mined, mine_each
 from nextrow.studies.eras.models import Logistic, choose_model, model_name
 from nextrow.studies.eras.panel import Panel, with_features
@@ -136,13 +137,16 @@ def _likeness(panel: Panel, plan: Plan, method: Method) -> tuple[Likeness | None
 
 def _step_figures(panel: Panel, plan: Plan, step: Step) -> dict[str, Any]:
     """`all_validation` is in sample for a step that trained on some of those eras."""
-    scored, everything = (
-        scorecard(panel, step.predictions, rows, with_exposure=False)
-        for rows in (plan.scored, plan.validation)
-    )
-    figures = {key: getattr(step, key) for key in ("name", "n_rows", "n_inputs", "rounds")}
-    everything["in_sample"] = bool(step.added_eras)
-    return figures | {"scored": scored, "all_validation": everything}
+    scored = scorecard(panel, step.predictions, plan.scored, with_exposure=False)
+    everything = loss_card(panel.era, panel.target, step.predictions, plan.validation)
+    return {
+        **{key: getattr(step, key) for key in ("name", "n_rows", "n_inputs", "rounds")},
+        "scored": {key: scored[key] for key in ("log_loss", "consistency", "corr", "sharpe")},
+        "all_validation": {
+            **{key: everything[key] for key in ("log_loss", "consistency")},
+            "in_sample": bool(step.added_eras),
+        },
+    }
 
 
 def _mining_figures(mined: Mined, names: list[str]) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def plot_importance(axes: Axes, metrics: dict[str, Any]) -> None:
     names, shares = zip(*list(metrics["mining"]["importance"].items())[:_MOST_BARS], strict=True)
     axes.barh(range(len(names)), shares, color=BLUE, tick_label=[_label(n, 32) for n in names])
     axes.invert_yaxis()
-    axes.xaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
     axes.tick_params(axis="y", labelsize=8)
     axes.grid(visible=False, axis="y")
     axes.set_xlabel("share of the trees' gain")

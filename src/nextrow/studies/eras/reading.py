@@ -224,7 +224,7 @@ def _joined(files: list[_File], notes: list[str]) -> np.ndarray:
             is_missing = block == _MISSING_CODE if block.dtype == np.int8 else np.isnan(block)
             rows = matrix[start : start + len(block)]
             rows[:] = block
-            rows[is_missing] = _MIDDLE_CODE if coded[0] else np.nan
+            np.putmask(rows, is_missing, _MIDDLE_CODE if coded[0] else np.nan)
             start, n_missing = start + len(block), n_missing + np.count_nonzero(is_missing)
     if n_missing:
         fill = f"the middle value, {_MIDDLE_CODE}" if coded[0] else "the training mean"

@@ -68,15 +68,27 @@ def _era_scores(
         if meta is not None and np.mean(~np.isnan(meta)) >= _LEAST_META_SHARE:
             mmc = scoring.correlation_contribution(predictions, pd.Series(meta), targets)
             scores["mmc"] = mmc.iloc[0]
-        if features is None:
-            return scores
-        filled = np.where(np.isnan(features), moments(features)[0], features)
-        inputs = pd.DataFrame(filled[:, np.ptp(filled, axis=0) > 0], dtype=float)
-        if inputs.shape[1]:
-            _, scores["exposure"] = scoring.max_feature_correlation(predictions.prediction, inputs)
-        # With as many features as rows, neutralisation leaves nothing but rounding.
-        if 0 < inputs.shape[1] < len(inputs) - 2:
-            scores["fnc"] = scoring.feature_neutral_corr(predictions, inputs, targets).iloc[0]
+        if features is not None:
+            scores |= _feature_scores(targets, predictions, features)
+    return scores
+
+
+def _feature_scores(targets: Any, predictions: Any, features: np.ndarray) -> dict[str, float]:
+    from numerai_tools import scoring
+
+    centre, spread = moments(features)
+    inputs = np.nan_to_num((features - centre.astype(np.float64)) / spread, copy=False)
+    inputs, values = inputs[:, np.ptp(inputs, axis=0) > 0], predictions["prediction"]
+    if not inputs.size:
+        return {}
+    # numerai-tools takes a third of a second an era on 700 features, so it gets only the likeliest.
+    exposure = np.abs((values - values.mean()).to_numpy() @ inputs) / np.linalg.norm(inputs, axis=0)
+    likeliest = pd.DataFrame(inputs[:, [exposure.argmax()]])
+    scores = {"exposure": scoring.max_feature_correlation(values, likeliest)[1]}
+    # With as many features as rows, neutralisation leaves nothing but rounding.
+    if inputs.shape[1] < len(inputs) - 2:
+        neutral = scoring.feature_neutral_corr(predictions, pd.DataFrame(inputs), targets)
+        scores["fnc"] = neutral.iloc[0]
     return scores
 
 

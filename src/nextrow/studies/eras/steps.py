@@ -19,7 +19,7 @@ from nextrow.studies.eras.models import Logistic, model_name
 from nextrow.studies.eras.panel import by_era
 from nextrow.studies.eras.plan import Method, Plan
 
-_BATCHES_AN_EPOCH, _LEAST_BATCH = 300, 100
+_BATCHES_AN_EPOCH, _LEAST_BATCH = 100, 100
 _LEAST_PREDICTION, _DECIMALS = 1e-6, 8
 
 
@@ -140,7 +140,7 @@ class _Fitter:
 
 
 def _with_batch_size(model: Learner, n_rows: int) -> Learner:
-    """An epoch then has about as many updates on any number of rows, so the fold's count holds."""
+    """A hundred updates an epoch, within limits, so that few rows and many both train well."""
     if not isinstance(model, NetLearner) or "batch_size" in model.model_fields_set:
         return model
     size = min(max(n_rows // _BATCHES_AN_EPOCH, _LEAST_BATCH), model.batch_size)
