@@ -75,7 +75,11 @@ class TestInProcess:
         assert (studies[0].terms, studies[0].fold_terms) == ([(0, 1)], [])
 
     def test_todays_layout_gives_a_submission_that_numerai_accepts(self, draw):
-        frame = draw(layout="today", signal=3, shifted_share=0).sample(frac=1, random_state=0).set_index("id")
+        frame = (
+            draw(layout="today", signal=3, shifted_share=0)
+            .sample(frac=1, random_state=0)
+            .set_index("id")
+        )
         parts = [frame[frame.data_type == part] for part in ("train", "live", "validation")]
         result = eras.run(*parts, model="lightgbm", overrides=["min_leaf_rows=20", "rounds=40"])
         submission = written(result)

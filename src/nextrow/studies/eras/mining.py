@@ -5,7 +5,7 @@ regression then keeps only the terms that add to the features themselves.
 """
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -63,7 +63,7 @@ def mine(
     n_features = features.shape[1]
     rows = sample(rows, min(_MOST_ROWS, _MOST_CELLS // n_features), seed)
     inputs, labels = Design(features, rows)(rows), target[rows]
-    importance, pairs = np.zeros(n_features), Counter[Term]()
+    importance, pairs = np.zeros(n_features), defaultdict[Term, float](float)
     for n_done, trees in enumerate(_grown(inputs, labels, seed, n_threads), start=1):
         gains = np.zeros(n_features)
         for above, feature, gain in (split for tree in trees for split in splits(tree)):
@@ -74,7 +74,7 @@ def mine(
         report(n_done / (len(_TREES) + 1))
 
     important = np.argsort(-importance, kind="stable")[:_MOST_POWERS].tolist()
-    candidates = [pair for pair, _ in pairs.most_common(_MOST_PAIRS)]
+    candidates = sorted(pairs, key=pairs.__getitem__, reverse=True)[:_MOST_PAIRS]
     candidates += [(j,) * power for j in important if importance[j] for power in (2, 3)]
     # The trees saw these same rows, so the bar allows for every term that they could have put up.
     n_possible = n_features * (n_features + 3) // 2

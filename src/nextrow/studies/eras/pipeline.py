@@ -78,8 +78,11 @@ def run(
     )  # fmt: skip
     plan = make_plan(panel, method)
     rivals = Rivals.read(panel, np.zeros(len(panel)), against, meta_model, decimal)
+    scores, notes = _likeness(panel, plan, method)
+    selected = scores and plan.train[scores.kept(method.keep_above)]
 
     with staging(Path(out)) as scratch:
+        # While the workers read the features from this file, this process holds none of them.
         file = scratch / "features.npy"
         np.save(file, panel.features)
         panel = replace(panel, features=np.asarray(np.load(file, mmap_mode="r")))
@@ -91,8 +94,6 @@ def run(
         has_fold = len(plan.stop) > 0 and method.terms > 0 and not isinstance(learner, Logistic)
         row_sets = [plan.train, plan.fit] if has_fold else [plan.train]
         mined = apart("Mining the trees", "xgboost", mine_each, panel.target, row_sets, method)
-        scores, notes = _likeness(panel, plan, method)
-        selected = scores and plan.train[scores.kept(method.keep_above)]
         asked = np.union1d(plan.validation, panel.tournament)
         study = Study(
             panel.era, panel.target, panel.feature_names, asked, plan, method, learner,

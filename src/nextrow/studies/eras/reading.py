@@ -12,9 +12,8 @@ from nextrow.data.table import Decimal, Table
 from nextrow.data.writing import is_formula
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.studies.eras.matrix import Matrix
 from nextrow.studies.eras.panel import HIDDEN_ERA, LIVE, PARTS, TRAIN, VALIDATION, Panel
-
-_MIDDLE_CODE, _TOP_CODE, _MISSING_CODE = 2, 4, -1
 
 
 class _File(NamedTuple):
@@ -24,7 +23,6 @@ class _File(NamedTuple):
     era: np.ndarray
     part: np.ndarray
     target: np.ndarray
-    blocks: list[np.ndarray]
     is_early_layout: bool
 
 
@@ -63,10 +61,10 @@ def read_panel(
     if train is not None and not (target and tables[0].find(target)):
         tables[0].require([target or "target"], "; name the column to learn with --target")
 
-    files = []
+    files, matrix = [], Matrix(len(names))
     for place, table in enumerate(tables):
         is_train = place == 0 and train is not None
-        file = _read(table, names, target, TRAIN if is_train else VALIDATION)
+        file = _read(table, names, target, TRAIN if is_train else VALIDATION, matrix)
         if is_train and tournament:
             file.part[:] = TRAIN
         files.append(file)
@@ -91,8 +89,8 @@ def read_panel(
     _refuse_repeats(files, ids, np.where(part == TRAIN, era, HIDDEN_ERA))
     if n_unlabelled := np.isnan(labels[part <= VALIDATION]).sum():
         notes.append(f"{n_unlabelled:,} training or validation rows have no target to use.")
-    matrix = _joined(files, notes)
-    return Panel(ids, era, part, labels, matrix, names, target, files[0].is_early_layout, notes)
+    values = matrix.finish(notes)
+    return Panel(ids, era, part, labels, values, names, target, files[0].is_early_layout, notes)
 
 
 def read_ids(table: Table, column: pl.Series, lines: np.ndarray) -> pl.Series:
@@ -133,19 +131,22 @@ def _target_name(tables: list[Table], given: str | None, notes: list[str]) -> st
     return known[0] if known else None
 
 
-def _read(table: Table, names: list[str], target: str | None, labelled_part: int) -> _File:
+def _read(
+    table: Table, names: list[str], target: str | None, labelled_part: int, matrix: Matrix
+) -> _File:
     id_column, era_column, *features = table.require(["id", "era", *names])
     part_column, target_column = table.find("data_type"), target and table.find(target)
     if target in names:
         raise table.error("the target cannot be a feature too", column=str(target))
     wanted: dict[str, Any] = dict.fromkeys(filter(None, (id_column, era_column, part_column)))
     wanted |= {target_column: pl.Float32} if target_column else {}
-    frames, line_parts, blocks = [], [], []
+    frames, line_parts = [], []
     for frame, lines, _, values in table.batches(wanted, features):
         assert values is not None
-        frames.append(frame[list(wanted)])
+        # A true copy: any column that came from Arrow keeps its whole batch in memory.
+        frames.append(pl.read_ipc_stream(frame[list(wanted)].write_ipc_stream(None).getvalue()))
         line_parts.append(lines)
-        blocks.append(_compact(values))
+        matrix.append(values, table)
     frame, lines = pl.concat(frames, how="vertical_relaxed"), np.concatenate(line_parts)
 
     labels = np.full(len(frame), np.nan, np.float32)
@@ -169,7 +170,7 @@ def _read(table: Table, names: list[str], target: str | None, labelled_part: int
     cause = "a row with a target needs a numbered era"
     table.refuse((era == HIDDEN_ERA) & ~np.isnan(labels), lines, era_column, cause)
     ids = read_ids(table, frame[id_column], lines)
-    return _File(table, lines, ids, era, part, labels, blocks, text[0].startswith("era"))
+    return _File(table, lines, ids, era, part, labels, text[0].startswith("era"))
 
 
 def _tidy(column: pl.Series) -> pl.Series:
@@ -193,40 +194,3 @@ def _refuse_repeats(files: list[_File], ids: pl.Series, group: np.ndarray) -> No
             if place < len(file.lines):
                 raise file.table.error(f"an earlier row has the id {ids[row]!r}", file.lines[place])
             place -= len(file.lines)
-
-
-def _compact(values: np.ndarray) -> np.ndarray:
-    """A block of whole numbers from 0 to 4 takes a quarter of the room as int8."""
-    with np.errstate(invalid="ignore"):
-        codes = values.astype(np.int8)
-    is_code = (codes == values) & (codes.view(np.uint8) <= _TOP_CODE)
-    if is_code.all():
-        return codes
-    is_missing = np.isnan(values)
-    codes[is_missing] = _MISSING_CODE
-    return codes if (is_code | is_missing).all() else values
-
-
-def _joined(files: list[_File], notes: list[str]) -> np.ndarray:
-    """One matrix. Each block is let go once it is copied, so the rows are never held twice."""
-    coded = [all(block.dtype == np.int8 for block in file.blocks) for file in files]
-    if len(set(coded)) > 1:
-        codes, floats = (files[coded.index(kind)].table for kind in (True, False))
-        raise floats.error(
-            f"its features are not whole numbers from 0 to 4, as those of {codes.name} are; "
-            "use files of one kind"
-        )
-    shape = sum(len(file.lines) for file in files), files[0].blocks[0].shape[1]
-    matrix, start, n_missing = np.empty(shape, np.int8 if coded[0] else np.float32), 0, 0
-    for file in files:
-        while file.blocks:
-            block = file.blocks.pop(0)
-            is_missing = block == _MISSING_CODE if block.dtype == np.int8 else np.isnan(block)
-            rows = matrix[start : start + len(block)]
-            rows[:] = block
-            np.putmask(rows, is_missing, _MIDDLE_CODE if coded[0] else np.nan)
-            start, n_missing = start + len(block), n_missing + np.count_nonzero(is_missing)
-    if n_missing:
-        fill = f"the middle value, {_MIDDLE_CODE}" if coded[0] else "the training mean"
-        notes.append(f"{n_missing:,} missing feature values count as {fill}.")
-    return matrix
