@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint benchmarks install
+.PHONY: demo test lint benchmarks notebooks install
 
 demo: $(INSTALLED)
 	$(BIN)/nextrow data synth --out data/stand-in.parquet
@@ -19,6 +19,12 @@ lint: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit; done
+
+# Refresh the notebooks' outputs. With NEXTROW_SMALL=1 they are only checked, at a small size.
+notebooks: $(INSTALLED)
+	$(BIN)/jupyter nbconvert --execute --to notebook --log-level WARN \
+		--ExecutePreprocessor.record_timing=False --CoalesceStreamsPreprocessor.enabled=True \
+		$(if $(NEXTROW_SMALL),--output-dir models/small/notebooks,--inplace) notebooks/*.ipynb
 
 install: $(INSTALLED)
 

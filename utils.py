@@ -12,13 +12,25 @@ DATA, MODELS = ROOT / "data", ROOT / "models"
 SMALL = bool(os.environ.get("NEXTROW_SMALL"))
 
 
+def out(name):
+    """A folder under models/. The path is relative, so that a saved notebook shows no home folder."""
+    return Path(os.path.relpath(MODELS / ("small" if SMALL else "") / name))
+
+
+def stand_in():
+    """The synthetic stand-in's file, which is made the first time."""
+    path = Path(os.path.relpath(DATA / ("stand-in-small.parquet" if SMALL else "stand-in.parquet")))
+    sizes = {"days": 100, "rows": 6000, "signal": 6} if SMALL else {}
+    return path if path.exists() else nextrow.make_stand_in(path, **sizes)
+
+
 def use_plot_style():
     """Make plots look like the report's."""
     import matplotlib
 
     from nextrow.report.plots import STYLE
 
-    matplotlib.rcParams.update(STYLE)
+    matplotlib.rcParams.update(STYLE | {"figure.figsize": (8, 2.8), "figure.dpi": 80})
 
 
 def train(model):

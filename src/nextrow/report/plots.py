@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from nextrow.days import FIRST_CALENDAR_DAY
 from nextrow.validation.metrics import daily_profit
+from nextrow.validation.skill import daily_excess_profit
 
 BLUE, ORANGE, GREY, GREEN = "#1f5fa8", "#d9822b", "#8a8f98", "#2e8b57"
 STYLE: Any = {
@@ -37,6 +38,20 @@ def plot_profit(axes: Axes, trades: Any) -> None:
         axes.plot(days, daily_profit(date, weight, resp, taken).cumsum(), color=colour, label=label)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.set_ylabel("cumulative profit")
+    axes.legend()
+
+
+def plot_families(axes: Axes, out_of_fold: Any) -> None:
+    """What each family earns if it trades the better-scored half of the rows, over chance."""
+    date, weight, resp = (np.asarray(out_of_fold[c]) for c in ("date", "weight", "resp"))
+    days = _on_axis(axes, np.unique(date))
+    for column in out_of_fold.columns:
+        if column.startswith("score"):
+            score, is_blend = np.asarray(out_of_fold[column]), column == "score"
+            gains = daily_excess_profit(date, weight, resp, score > np.median(score))
+            label = "blend" if is_blend else column.removeprefix("score_")
+            axes.plot(days, gains.cumsum(), color="black" if is_blend else None, label=label)
+    axes.set_ylabel("out-of-fold profit over chance")
     axes.legend()
 
 
