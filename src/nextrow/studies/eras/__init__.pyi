@@ -1,6 +1,8 @@
 from .checking import check as check
 from .models import Logistic as Logistic
 from .models import SigmoidNet as SigmoidNet
+from .panel import TRAIN as TRAIN
+from .panel import VALIDATION as VALIDATION
 from .panel import Panel as Panel
 from .pipeline import run as run
 from .reading import read_panel as read_panel

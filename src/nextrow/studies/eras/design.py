@@ -74,6 +74,6 @@ def products(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and spread. One with nothing to measure gets 0 and 1."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        mean: np.ndarray = np.nanmean(values, axis=0, dtype=np.float64)
+        mean = np.asarray(np.nanmean(values, axis=0, dtype=np.float64), np.float32)
         spread = np.nanstd(values, axis=0, dtype=np.float64).astype(np.float32)
-    return np.nan_to_num(mean).astype(np.float32), np.where(spread > 0, spread, 1)
+    return np.nan_to_num(mean), np.where(spread > 0, spread, 1)
