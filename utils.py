@@ -13,7 +13,7 @@ SMALL = bool(os.environ.get("NEXTROW_SMALL"))
 
 
 def out(name):
-    """A folder under models/. The path is relative, so that a saved notebook shows no home folder."""
+    """A folder under models/, as a relative path: a saved notebook should show no home folder."""
     return Path(os.path.relpath(MODELS / ("small" if SMALL else "") / name))
 
 
