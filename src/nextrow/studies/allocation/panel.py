@@ -41,8 +41,12 @@ class Panel:
         marks[self.test] = True
         return marks
 
-    def hiding(self, hidden: np.ndarray) -> "Panel":
-        return replace(self, labels=np.where(hidden, np.nan, self.labels))
+    def until(self, n_periods: int) -> "Panel":
+        """The panel as it stood after this many periods."""
+        names = ("periods", "labels", "features", "has_row", "protected")
+        kept = self.test[0] < n_periods
+        test = self.test[0][kept], self.test[1][kept]
+        return replace(self, test=test, **{name: getattr(self, name)[:n_periods] for name in names})
 
 
 def carry_forward(values: np.ndarray) -> np.ndarray:

@@ -162,10 +162,12 @@ class _Walk:
             gain = self._persistence[later] * variance[now] / expected_variance
             mean[now] += np.nan_to_num(gain * (mean[later] - self._expected[later]))
             variance[now] += np.nan_to_num(gain**2 * (variance[later] - expected_variance))
-            # Before the panel's first label, there is nothing but the future to go by.
-            is_blank = np.isnan(mean[now])
-            mean[now, is_blank], variance[now, is_blank] = mean[later, is_blank], variance[later, is_blank]
-        return mean, variance.clip(0)
+        # Before the panel's first label, there is nothing but the future to go by.
+        mean, variance = (carry_forward(values[::-1])[::-1] for values in (mean, variance.clip(0)))
+        return (
+            np.nan_to_num(mean, nan=np.nanmean(self._labels)),
+            np.nan_to_num(variance, nan=np.nanvar(self._labels)),
+        )
 
 
 class _Blend:
@@ -176,9 +178,10 @@ class _Blend:
         self._products = np.zeros((n_models, n_models + 1))
 
     def learn(self, predicted: np.ndarray, steps: np.ndarray) -> None:
-        if not predicted.any():
+        if not predicted.any() or not steps.any():
             return
-        self._products += predicted.T @ np.column_stack([predicted, steps])
+        # Each period counts alike, so that one great jump does not set the weights for good.
+        self._products += predicted.T @ np.column_stack([predicted, steps]) / np.mean(steps**2)
         gram, along = self._products[:, :-1], self._products[:, -1]
         penalty = np.diag(0.01 * np.diag(gram) + 1e-9 * np.trace(gram))
         root = np.linalg.cholesky((gram + penalty) / np.trace(gram))

@@ -1,0 +1,10 @@
+from .allocator import Limits as Limits
+from .allocator import best_allocation as best_allocation
+from .allocator import mean_allocation as mean_allocation
+from .allocator import ramp_allocation as ramp_allocation
+from .options import Options as Options
+from .panel import Panel as Panel
+from .pipeline import run as run
+from .reading import read_panel as read_panel
+from .refill import forecast as forecast
+from .synthetic import make_contest as make_contest

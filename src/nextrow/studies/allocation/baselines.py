@@ -1,0 +1,53 @@
+"""Simple forecasts to beat. Each gives a value for each of a panel's test rows."""
+
+import numpy as np
+
+from nextrow.learners.learner import Learner
+from nextrow.studies.allocation.features import WINDOW, standardise
+from nextrow.studies.allocation.panel import Panel, carry_forward
+from nextrow.studies.allocation.pooled import fit_learner
+
+_N_NEIGHBOURS = 5
+
+
+def last_known(panel: Panel) -> np.ndarray:
+    return _or_mean(panel, carry_forward(panel.labels)[panel.test])
+
+
+def interpolation(panel: Panel) -> np.ndarray:
+    """A straight line between the labels on either side, or else the nearest. It looks ahead."""
+    filled, periods = panel.labels.copy(), np.arange(len(panel.labels))
+    for path, known in zip(filled.T, panel.is_labelled.T, strict=True):
+        if known.any():
+            path[:] = np.interp(periods, periods[known], path[known])
+    return _or_mean(panel, filled[panel.test])
+
+
+def nearest_paths(panel: Panel) -> np.ndarray:
+    """The period's labels of the five entities whose past labels are closest."""
+    from sklearn.neighbors import KNeighborsRegressor
+
+    filled, is_labelled = _or_mean(panel, carry_forward(panel.labels)), panel.is_labelled
+    predicted, (periods, entities) = filled[panel.test], panel.test
+    for period in np.unique(periods[periods > 0]):
+        paths, known = filled[max(period - WINDOW, 0) : period].T, is_labelled[period]
+        if known.any():
+            model = KNeighborsRegressor(min(_N_NEIGHBOURS, known.sum()), weights="distance")
+            model.fit(paths[known], panel.labels[period, known])
+            predicted[periods == period] = model.predict(paths[entities[periods == period]])
+    return predicted
+
+
+def raw_columns(panel: Panel, learner: Learner, seed: int) -> np.ndarray:
+    """The learner on the period and the features, fitted on all labels. It looks ahead."""
+    known, has_row = panel.is_labelled, panel.has_row
+    if known.sum() < 2:
+        return last_known(panel)
+    rows = standardise(np.column_stack([np.nonzero(has_row)[0], panel.features[has_row]]))
+    predicted = np.full(known.shape, np.nan)
+    predicted[has_row] = fit_learner(learner, rows[known[has_row]], panel.labels[known], seed)(rows)
+    return predicted[panel.test]
+
+
+def _or_mean(panel: Panel, values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values, nan=np.nanmean(panel.labels))

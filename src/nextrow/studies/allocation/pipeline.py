@@ -1,0 +1,140 @@
+"""From two tables to a submission and its report."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nextrow.data.writing import write_table
+from nextrow.engine.errors import NextrowError
+from nextrow.experiment.workers import Call, call_apart
+from nextrow.files import PathLike
+from nextrow.learners.registry import require_framework
+from nextrow.progress import Report
+from nextrow.report.result import Result, check_outputs, publish
+from nextrow.studies.allocation import pages
+from nextrow.studies.allocation.allocator import Limits
+from nextrow.studies.allocation.gain import Gain
+from nextrow.studies.allocation.masking import describe_pattern, make_trials
+from nextrow.studies.allocation.options import Options
+from nextrow.studies.allocation.panel import Panel
+from nextrow.studies.allocation.reading import read_panel
+from nextrow.studies.allocation.scoring import allocate, forecast_with, mean_of, score_trial
+from nextrow.studies.allocation.synthetic import make_contest
+
+SUBMISSION = "submission.csv"
+
+
+def run(
+    train: Any = None,
+    test: Any = None,
+    out: PathLike = "models/allocation",
+    *,
+    workers: int | None = None,
+    **settings: Any,
+) -> Result:
+    """Forecast the test rows, share out the budget among them, and validate on hidden labels.
+
+    Parameters
+    ----------
+    train, test : paths or data frames
+        With neither, a synthetic panel.
+    out : path
+        A folder for `submission.csv`, `metrics.json` and `report.html`.
+    workers : int, optional
+        Processes at once; by default one a core.
+    **settings
+        See `Options`.
+    """
+    options = Options.parse(settings, "allocate")
+    if (train is None) != (test is None):
+        raise NextrowError("give both TRAIN and TEST, or neither for a synthetic demo")
+    require_framework("learner", options.learner)
+    check_outputs(out, [SUBMISSION])
+    is_synthetic = train is None
+    panel = read_panel(*(make_contest()[:2] if is_synthetic else (train, test)), options)
+    gain, limits = Gain(options.gain, panel.labels), _limits(panel, options)
+    _require_a_past(panel, options)
+
+    trials = make_trials(panel, options.masking, range(options.seed, options.seed + options.draws))
+    works = {"the forecast": partial(forecast_with, panel, options)} | {
+        f"validation draw {number}": partial(score_trial, trial, options, gain, limits)
+        for number, trial in enumerate(trials, start=1)
+    }
+    calls = [Call(name, options.learner.framework, partial(_work, work)) for name, work in works.items()]
+    filled, *draws = call_apart(calls, "Forecasting", workers)
+    predicted = filled.values[panel.test]
+    allocation = allocate(filled, panel, options.rule, gain, limits, options.seed)
+
+    hidden = [draw.pop("rows") for draw in draws]
+    metrics = {
+        "data": _data_facts(panel, is_synthetic),
+        "allocation": _allocation_facts(allocation, limits),
+        "weights": filled.weights,
+        "validation": {**mean_of(draws), "draws": draws} if draws else None,
+        "options": options.model_dump(mode="json", fallback=lambda gain: "a Python function"),
+    }
+    page = pages.make_page(metrics, panel, filled.values, gain(predicted), allocation, hidden)
+    frame = pl.DataFrame({"index": range(len(predicted)), "pred": predicted, "opt_pred": allocation})
+    summary = [*pages.summary_of(metrics), ("Submission", str(Path(out) / SUBMISSION))]
+    return publish(out, metrics, page, summary, {SUBMISSION: lambda path: write_table(path, [frame])})
+
+
+def _work(work: Any, n_threads: int, report: Report) -> Any:
+    from threadpoolctl import threadpool_limits
+
+    # The matrices are small, so more threads would only wait for each other.
+    with threadpool_limits(1):
+        return work(report)
+
+
+def _limits(panel: Panel, options: Options) -> Limits:
+    protected, budget, cap = panel.protected[panel.test], options.budget, options.cap
+    if budget > cap * len(protected):
+        raise NextrowError(
+            f"the budget of {budget:,g} cannot be placed: the {len(protected):,} test rows take at "
+            f"most {cap * len(protected):,g} under the cap of {cap:,g}; lower --budget or raise --cap"
+        )
+    try:
+        return Limits(budget, cap, options.floor * budget, protected)
+    except NextrowError as error:
+        covered = f"those whose {options.floor_column!r} is below {options.floor_below:g}"
+        raise NextrowError(f"{error}; they are {covered}. Lower --floor, or raise --cap") from None
+
+
+def _require_a_past(panel: Panel, options: Options) -> None:
+    first = panel.test[0].min()
+    if not options.look_ahead and not panel.is_labelled[: first + 1].any():
+        raise NextrowError(
+            f"the test period {panel.periods[first]:.10g} comes before every label, so there is "
+            "nothing to forecast it from; to use later rows, give --look-ahead"
+        )
+
+
+def _data_facts(panel: Panel, is_synthetic: bool) -> dict[str, Any]:
+    n_periods, n_entities, n_features = panel.features.shape
+    return {
+        "synthetic": is_synthetic,
+        "n_periods": n_periods,
+        "n_entities": n_entities,
+        "n_features": n_features,
+        "n_labels": panel.is_labelled.sum(),
+        "n_test_rows": len(panel.test[0]),
+        "n_test_rows_of_unlabelled_entities": (~panel.is_labelled.any(axis=0))[panel.test[1]].sum(),
+        "pattern": describe_pattern(panel),
+        "notes": panel.notes,
+    }
+
+
+def _allocation_facts(allocation: np.ndarray, limits: Limits) -> dict[str, Any]:
+    return {
+        "total": allocation.sum(),
+        "largest": allocation.max(),
+        "protected_total": allocation[limits.protected].sum(),
+        "floor": limits.floor,
+        "n_protected_rows": limits.protected.sum(),
+        "n_full_rows": np.isclose(allocation, limits.cap).sum(),
+        "n_empty_rows": (allocation == 0).sum(),
+    }
