@@ -22,33 +22,75 @@ def allocate(
     train: Annotated[
         Path | None, Argument(help="Rows with a target.", show_default="a synthetic demo")
     ] = None,
-    test: Annotated[Path | None, Argument(help="Rows to predict and allocate to.", show_default=False)] = None,
-    out: Annotated[Path, Option(help="Gets submission.csv and the report.")] = Path("models/allocation"),
+    test: Annotated[
+        Path | None, Argument(help="Rows to predict and allocate to.", show_default=False)
+    ] = None,
+    out: Annotated[Path, Option(help="Gets submission.csv and the report.")] = Path(
+        "models/allocation"
+    ),
     look_ahead: Annotated[
-        bool, Option("--look-ahead", help="Use later rows too: fair in a contest, wrong in a forecast.")
+        bool,
+        Option("--look-ahead", help="Use later rows too: fair in a contest, wrong in a forecast."),
     ] = False,
     period: Annotated[str | None, _option(_COLUMNS, "The period column.", "galactic year")] = None,
     entity: Annotated[str | None, _option(_COLUMNS, "The entity column.", "galaxy")] = None,
     target: Annotated[str | None, _option(_COLUMNS, "The target column.", "y")] = None,
-    features: Annotated[str | None, _option(_COLUMNS, "Columns or patterns, such as 'income,rate_*'.", "all others")] = None,
-    decimal: Annotated[str | None, _option(_COLUMNS, "The decimal mark, . or , if the file is ambiguous.")] = None,
-    date_order: Annotated[str | None, _option(_COLUMNS, "dmy, mdy or ymd, if the dates are ambiguous.")] = None,
+    features: Annotated[
+        str | None, _option(_COLUMNS, "Columns or patterns, such as 'income,rate_*'.", "all others")
+    ] = None,
+    decimal: Annotated[
+        str | None, _option(_COLUMNS, "The decimal mark, . or , if the file is ambiguous.")
+    ] = None,
+    date_order: Annotated[
+        str | None, _option(_COLUMNS, "dmy, mdy or ymd, if the dates are ambiguous.")
+    ] = None,
     budget: Annotated[float | None, _option(_LIMITS, "Units in all.", "50000")] = None,
     cap: Annotated[float | None, _option(_LIMITS, "The most for one row.", "100")] = None,
-    floor: Annotated[float | None, _option(_LIMITS, "The least share of the budget for the rows that it covers.", "0.1")] = None,
-    floor_column: Annotated[str | None, _option(_LIMITS, "The floor covers rows where this is low.", "existence expectancy index")] = None,
+    floor: Annotated[
+        float | None,
+        _option(_LIMITS, "The least share of the budget for the rows that it covers.", "0.1"),
+    ] = None,
+    floor_column: Annotated[
+        str | None,
+        _option(_LIMITS, "The floor covers rows where this is low.", "existence expectancy index"),
+    ] = None,
     floor_below: Annotated[float | None, _option(_LIMITS, "How low.", "0.7")] = None,
-    gain: Annotated[str | None, _option(_LIMITS, "What a unit earns, from the target y.", "(3 - log(y + 0.01))**2 / 1000")] = None,
-    rule: Annotated[str | None, _option(_LIMITS, "mean (of the best allocations for plausible targets), ramp or hard.", "mean")] = None,
-    learner: Annotated[str | None, _option(_METHOD, "Any built-in model's kind.", "lightgbm")] = None,
+    gain: Annotated[
+        str | None,
+        _option(_LIMITS, "What a unit earns, from the target y.", "(3 - log(y + 0.01))**2 / 1000"),
+    ] = None,
+    rule: Annotated[
+        str | None,
+        _option(
+            _LIMITS, "mean (of the best allocations for plausible targets), ramp or hard.", "mean"
+        ),
+    ] = None,
+    ramp_width: Annotated[
+        float | None, _option(_LIMITS, "As a share of the rows that the budget fills.", "0.6")
+    ] = None,
+    learner: Annotated[
+        str | None, _option(_METHOD, "Any built-in model's kind.", "lightgbm")
+    ] = None,
     overrides: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a setting of the learner.", rich_help_panel=_METHOD),
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change a setting of the learner.",
+            rich_help_panel=_METHOD,
+        ),
     ] = None,
     rounds: Annotated[int | None, _option(_METHOD, "Refill rounds.", "3")] = None,
-    draws: Annotated[int | None, _option(_METHOD, "Sets of labels to hide and score.", "10")] = None,
-    masking: Annotated[str | None, _option(_METHOD, "pattern (the test rows') or random.", "pattern")] = None,
-    error_weight: Annotated[float | None, _option(_METHOD, "The weight λ of the allocation's error in the score.", "0.01")] = None,
+    draws: Annotated[
+        int | None, _option(_METHOD, "Sets of labels to hide and score.", "10")
+    ] = None,
+    masking: Annotated[
+        str | None, _option(_METHOD, "pattern (the test rows') or random.", "pattern")
+    ] = None,
+    error_weight: Annotated[
+        float | None,
+        _option(_METHOD, "The weight λ of the allocation's error in the score.", "0.01"),
+    ] = None,
     seed: Annotated[int | None, _option(_METHOD, "For the learner and all draws.", "0")] = None,
     workers: Annotated[int | None, _option(_METHOD, "Processes at once.", "one a core")] = None,
 ) -> None:
@@ -57,7 +99,7 @@ def allocate(
     from nextrow.studies.allocation.pipeline import run
 
     given = {name: value for name, value in context.params.items() if value is not None}
-    del given["overrides"]
+    given.pop("overrides", None)
     if overrides:
         given["learner"] = {"kind": learner or "lightgbm", **override_pairs(overrides)}
     print(run(**given))

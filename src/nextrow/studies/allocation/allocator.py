@@ -9,8 +9,6 @@ from scipy.stats import rankdata
 
 from nextrow.engine.errors import NextrowError
 
-# The ramp's width, as a share of the rows that the budget fills: ranks 350 to 650 for 500 rows.
-_RAMP_WIDTH = 0.6
 # Soft allocations keep this far inside the limits, so that no order of adding them up breaks one.
 _MARGIN = 1e-11
 
@@ -39,11 +37,14 @@ class Limits:
             if not 0 <= (value := getattr(self, name)) < np.inf:
                 raise NextrowError(f"the {name} is {value}; it must be finite and not negative")
         if self.floor > self.budget:
-            raise NextrowError(f"the floor of {self.floor:,g} is over the budget of {self.budget:,g}")
+            raise NextrowError(
+                f"the floor of {self.floor:,.10g} is over the budget of {self.budget:,.10g}"
+            )
         if self.floor > self.protected_room * (1 + _MARGIN):
             raise NextrowError(
-                f"the floor of {self.floor:,g} cannot be met: it covers {self.protected.sum():,} "
-                f"rows, which take at most {self.protected_room:,g} under the cap of {self.cap:,g}"
+                f"the floor of {self.floor:,.10g} cannot be met: it covers "
+                f"{self.protected.sum():,} rows, which take at most {self.protected_room:,.10g} "
+                f"under the cap of {self.cap:,.10g}"
             )
 
     @property
@@ -95,16 +96,17 @@ def mean_allocation(gain_draws: Iterable[np.ndarray], limits: Limits) -> np.ndar
     return np.minimum(total / n_draws, limits.cap)
 
 
-def ramp_allocation(gains: np.ndarray, limits: Limits) -> np.ndarray:
+def ramp_allocation(gains: np.ndarray, limits: Limits, width: float = 0.6) -> np.ndarray:
     """Fall in a straight line from the cap to nothing, over the ranks around the last row funded.
 
+    `width` is a share of the rows that the budget fills: 0.6 is ranks 350 to 650 for 500 rows.
     Where that would break the floor, the protected rows' ramp moves down the ranks until it holds.
     """
     limits = limits._with_margin()
     total = best_allocation(gains, limits).sum()
     if total == 0:
         return np.zeros(len(gains))
-    ranks, width = rankdata(-np.asarray(gains, float)), max(_RAMP_WIDTH * total / limits.cap, 1)
+    ranks, width = rankdata(-np.asarray(gains, float)), max(width * total / limits.cap, 1)
 
     def ramp(ranks: np.ndarray, amount: float) -> np.ndarray:
         def ending_at(end: float) -> np.ndarray:

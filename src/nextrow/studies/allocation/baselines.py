@@ -24,17 +24,21 @@ def interpolation(panel: Panel) -> np.ndarray:
 
 
 def nearest_paths(panel: Panel) -> np.ndarray:
-    """The period's labels of the five entities whose past labels are closest."""
-    from sklearn.neighbors import KNeighborsRegressor
+    """The last label, plus the change since then of the five entities with the closest paths."""
+    from sklearn.neighbors import NearestNeighbors
 
     filled, is_labelled = _or_mean(panel, carry_forward(panel.labels)), panel.is_labelled
+    last_labelled = np.maximum.accumulate(is_labelled * np.arange(len(filled))[:, None])
     predicted, (periods, entities) = filled[panel.test], panel.test
     for period in np.unique(periods[periods > 0]):
-        paths, known = filled[max(period - WINDOW, 0) : period].T, is_labelled[period]
-        if known.any():
-            model = KNeighborsRegressor(min(_N_NEIGHBOURS, known.sum()), weights="distance")
-            model.fit(paths[known], panel.labels[period, known])
-            predicted[periods == period] = model.predict(paths[entities[periods == period]])
+        if not len(known := np.flatnonzero(is_labelled[period])):
+            continue
+        paths, asked = filled[max(period - WINDOW, 0) : period].T, entities[periods == period]
+        search = NearestNeighbors(n_neighbors=min(_N_NEIGHBOURS, len(known))).fit(paths[known])
+        distances, places = search.kneighbors(paths[asked])
+        near, since = known[places], last_labelled[period, asked][:, None]
+        changes = filled[period, near] - filled[since, near]
+        predicted[periods == period] += np.average(changes, 1, 1 / distances.clip(1e-30))
     return predicted
 
 

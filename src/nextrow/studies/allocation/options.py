@@ -37,6 +37,8 @@ class Options(Settings):
     rule : {"mean", "ramp", "hard"}
         The mean of the best allocations over plausible targets, a ramp over the predicted ranks,
         or the best allocation for the predictions as they stand.
+    ramp_width : float
+        As a share of the rows that the budget fills.
     look_ahead : bool
         Use rows later than the one predicted. That is fair in a contest, and wrong in a forecast.
     learner : str, dict or Learner
@@ -63,11 +65,12 @@ class Options(Settings):
     floor_below: float = 0.7
     gain: str | Callable[[Any], Any] = "(3 - log(y + 0.01))**2 / 1000"
     rule: Rule = "mean"
+    ramp_width: float = Field(default=0.6, gt=0, le=2)
 
     look_ahead: bool = False
     learner: AnyLearner = Field(default="lightgbm", validate_default=True)
     rounds: int = Field(default=3, ge=1, le=20)
-    draws: int = Field(default=10, ge=0, le=1000)
+    draws: int = Field(default=10, ge=0, le=100)
     masking: Literal["pattern", "random"] = "pattern"
     error_weight: float = Field(default=0.01, ge=0)
     seed: int = Field(default=0, ge=0, lt=2**31)
@@ -75,7 +78,9 @@ class Options(Settings):
     @field_validator("features", mode="before")
     @classmethod
     def _listed(cls, names: Any) -> Any:
-        return [n.strip() for n in names.split(",") if n.strip()] if isinstance(names, str) else names
+        return (
+            [n.strip() for n in names.split(",") if n.strip()] if isinstance(names, str) else names
+        )
 
     @field_validator("learner", mode="before")
     @classmethod

@@ -40,7 +40,9 @@ def score_rows(metrics: Metrics) -> list[dict[str, Any]]:
     """The ensemble under each rule, and each baseline under the hard rule."""
     validation = metrics["validation"]
     cards = [("ensemble", _RULES[rule], card) for rule, card in validation["rules"].items()]
-    cards += [(_BASELINES[name], _RULES["hard"], card) for name, card in validation["baselines"].items()]
+    cards += [
+        (_BASELINES[name], _RULES["hard"], card) for name, card in validation["baselines"].items()
+    ]
     return [
         {
             "forecast": forecast,
@@ -73,13 +75,17 @@ def make_page(
     page.heading("The submission")
     page.text(_describe_allocation(metrics))
     protected = panel.protected[panel.test]
-    page.plot(lambda axes: plots.plot_allocation(axes, gains, allocation, protected), "Units by rank", 2.6)
+    page.plot(
+        lambda axes: plots.plot_allocation(axes, gains, allocation, protected), "Units by rank", 2.6
+    )
 
     def draw_panel(axes: Any) -> None:
         plots.plot_pattern(axes[0], panel)
         plots.plot_paths(axes[1], panel, filled)
 
-    page.plot(draw_panel, "The panel's labels and test rows, and some entities' paths", 3.2, ncols=2)
+    page.plot(
+        draw_panel, "The panel's labels and test rows, and some entities' paths", 3.2, ncols=2
+    )
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in metrics["weights"].items())
     page.text(
         f"Labels are grey, and test rows orange. By the last period, the pooled models had earned "
@@ -93,7 +99,9 @@ def make_page(
 def _add_validation(page: Page, metrics: Metrics, hidden: list[dict[str, np.ndarray]]) -> None:
     validation, options = metrics["validation"], metrics["options"]
     card, draws = validation["rules"][options["rule"]], validation["draws"]
-    page.tiles({"score": card["score"], "RMSE": card["rmse"], "allocation RMSE": card["allocation_rmse"]})
+    page.tiles(
+        {"score": card["score"], "RMSE": card["rmse"], "allocation RMSE": card["allocation_rmse"]}
+    )
     page.heading("On hidden labels")
     page.table(score_rows(metrics), {"allocation RMSE": ".3g", "gain lost": ".3%"})
     page.text(
@@ -119,7 +127,10 @@ def _add_validation(page: Page, metrics: Metrics, hidden: list[dict[str, np.ndar
     page.heading("Are the hidden rows like the test rows?")
     patterns = {"test": metrics["data"]["pattern"], "hidden": validation["pattern"]}
     page.table(
-        [{"rows": rows, **{_PATTERN[k]: share for k, share in shares.items()}} for rows, shares in patterns.items()],
+        [
+            {"rows": rows, **{_PATTERN[k]: share for k, share in shares.items()}}
+            for rows, shares in patterns.items()
+        ],
         dict.fromkeys(_PATTERN.values(), ".0%"),
     )
 
@@ -127,7 +138,9 @@ def _add_validation(page: Page, metrics: Metrics, hidden: list[dict[str, np.ndar
 def _verdict(metrics: Metrics) -> tuple[str, bool]:
     validation, options = metrics["validation"], metrics["options"]
     if not validation:
-        cause = "there are too few labels to hide" if options["draws"] else "no draws were asked for"
+        cause = (
+            "no labels can be hidden that way" if options["draws"] else "no draws were asked for"
+        )
         return f"Not validated: {cause}.", False
     rival = "interpolation" if options["look_ahead"] else "last_known"
     ours, theirs = validation["rules"]["hard"]["rmse"], validation["baselines"][rival]["rmse"]
@@ -136,8 +149,8 @@ def _verdict(metrics: Metrics) -> tuple[str, bool]:
     how = "in the test rows' pattern" if options["masking"] == "pattern" else "at random"
     is_better = ours < theirs and n_wins > len(draws) / 2
     return (
-        f"On labels hidden {how}, RMSE is {ours:.4g}, against {theirs:.4g} for {_BASELINES[rival]}, "
-        f"and lower in {n_wins} of {len(draws)} draws."
+        f"On labels hidden {how}, RMSE is {ours:.4g}, against {theirs:.4g} for "
+        f"{_BASELINES[rival]}, and lower in {n_wins} of {len(draws)} draws."
         + ("" if is_better else " The ensemble does not beat that baseline.")
     ), is_better
 
@@ -167,9 +180,14 @@ def _describe_allocation(metrics: Metrics) -> str:
 
 
 def _notes(metrics: Metrics) -> list[str]:
-    notes, n_new = list(metrics["data"]["notes"]), metrics["data"]["n_test_rows_of_unlabelled_entities"]
+    notes, n_new = (
+        list(metrics["data"]["notes"]),
+        metrics["data"]["n_test_rows_of_unlabelled_entities"],
+    )
     if metrics["options"]["look_ahead"]:
         notes.append("Later rows were used, so these figures do not hold for a forecast.")
     if n_new:
-        notes.append(f"{n_new:,} test rows are of entities with no label, and rest on features alone.")
+        notes.append(
+            f"{n_new:,} test rows are of entities with no label, and rest on features alone."
+        )
     return notes

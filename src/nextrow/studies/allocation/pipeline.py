@@ -63,10 +63,12 @@ def run(
         f"validation draw {number}": partial(score_trial, trial, options, gain, limits)
         for number, trial in enumerate(trials, start=1)
     }
-    calls = [Call(name, options.learner.framework, partial(_work, work)) for name, work in works.items()]
+    calls = [
+        Call(name, options.learner.framework, partial(_work, work)) for name, work in works.items()
+    ]
     filled, *draws = call_apart(calls, "Forecasting", workers)
     predicted = filled.values[panel.test]
-    allocation = allocate(filled, panel, options.rule, gain, limits, options.seed)
+    allocation = allocate(filled, panel, options.rule, gain, limits, options)
 
     hidden = [draw.pop("rows") for draw in draws]
     metrics = {
@@ -77,25 +79,26 @@ def run(
         "options": options.model_dump(mode="json", fallback=lambda gain: "a Python function"),
     }
     page = pages.make_page(metrics, panel, filled.values, gain(predicted), allocation, hidden)
-    frame = pl.DataFrame({"index": range(len(predicted)), "pred": predicted, "opt_pred": allocation})
+    frame = pl.DataFrame(
+        {"index": range(len(predicted)), "pred": predicted, "opt_pred": allocation}
+    )
     summary = [*pages.summary_of(metrics), ("Submission", str(Path(out) / SUBMISSION))]
-    return publish(out, metrics, page, summary, {SUBMISSION: lambda path: write_table(path, [frame])})
+    return publish(
+        out, metrics, page, summary, {SUBMISSION: lambda path: write_table(path, [frame])}
+    )
 
 
 def _work(work: Any, n_threads: int, report: Report) -> Any:
-    from threadpoolctl import threadpool_limits
-
-    # The matrices are small, so more threads would only wait for each other.
-    with threadpool_limits(1):
-        return work(report)
+    return work(report)
 
 
 def _limits(panel: Panel, options: Options) -> Limits:
     protected, budget, cap = panel.protected[panel.test], options.budget, options.cap
     if budget > cap * len(protected):
         raise NextrowError(
-            f"the budget of {budget:,g} cannot be placed: the {len(protected):,} test rows take at "
-            f"most {cap * len(protected):,g} under the cap of {cap:,g}; lower --budget or raise --cap"
+            f"the budget of {budget:,.10g} cannot be placed: the {len(protected):,} test rows "
+            f"take at most {cap * len(protected):,.10g} under the cap of {cap:,.10g}. Lower "
+            "--budget, or raise --cap"
         )
     try:
         return Limits(budget, cap, options.floor * budget, protected)

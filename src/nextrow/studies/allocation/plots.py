@@ -57,11 +57,15 @@ def plot_draws(axes: Axes, errors: dict[str, Any], name: str) -> None:
     axes.set_xlabel(name)
 
 
-def plot_allocation(axes: Axes, gains: np.ndarray, allocation: np.ndarray, protected: np.ndarray) -> None:
+def plot_allocation(
+    axes: Axes, gains: np.ndarray, allocation: np.ndarray, protected: np.ndarray
+) -> None:
     ranks = np.argsort(np.argsort(-gains, kind="stable")) + 1
     for rows, label, colour in ((~protected, "rows", BLUE), (protected, "under the floor", ORANGE)):
         if rows.any():
-            axes.scatter(ranks[rows], allocation[rows], s=9, color=colour, label=label, linewidths=0)
+            axes.scatter(
+                ranks[rows], allocation[rows], s=9, color=colour, label=label, linewidths=0
+            )
     axes.set(xlabel="rank by predicted gain", ylabel="units")
     axes.legend()
 

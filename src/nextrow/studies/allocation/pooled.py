@@ -18,7 +18,9 @@ _GROWTH, _IDLE_GROWTH = 1.15, 2.5
 def fit_learner(learner: Learner, features: np.ndarray, targets: np.ndarray, seed: int) -> Predict:
     """Fit a core learner as a regressor, on rows in time order."""
     ones = np.ones(len(targets), np.float32)
-    examples = Examples(features.astype(np.float32), targets[:, None].astype(np.float32), *[ones] * 3)
+    examples = Examples(
+        features.astype(np.float32), targets[:, None].astype(np.float32), *[ones] * 3
+    )
     fitted = learner.fit(Training(examples, task="regression", seed=seed))
     return lambda rows: fitted.predict(rows.astype(np.float32))[:, 0]
 
@@ -27,7 +29,12 @@ class PooledModels:
     """A drift, a ridge regression and a core learner, refitted as the periods go by."""
 
     def __init__(
-        self, labels: np.ndarray, to_predict: np.ndarray, means: FeatureMeans, learner: Learner, seed: int
+        self,
+        labels: np.ndarray,
+        to_predict: np.ndarray,
+        means: FeatureMeans,
+        learner: Learner,
+        seed: int,
     ) -> None:
         self.names = ("drift", "ridge", learner.kind or type(learner).__name__)
         self._labels, self._means, self._learner, self._seed = labels, means, learner, seed
@@ -74,7 +81,9 @@ class PooledModels:
 
         def predict(rows: np.ndarray) -> np.ndarray:
             rows = scale(rows)
-            return np.column_stack([np.full(len(rows), drift), size * rows @ ridge, size * learner(rows)])
+            return np.column_stack(
+                [np.full(len(rows), drift), size * rows @ ridge, size * learner(rows)]
+            )
 
         return predict
 

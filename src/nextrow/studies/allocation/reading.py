@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nextrow.data.dates import parse_days
-from nextrow.data.opportunities import named_features, natural_order
+from nextrow.data.opportunities import _named_features, _natural_order
 from nextrow.data.sources import open_table
 from nextrow.data.table import Table
 from nextrow.engine.columns import column_key, some_of
@@ -16,7 +16,7 @@ from nextrow.studies.allocation.panel import Panel
 
 MAX_PERIODS, MAX_FEATURES = 2_000, 1_000
 # Periods x entities x (features + 10), where the 10 stand for the target's own arrays.
-MAX_CELLS = 50_000_000
+MAX_CELLS = 20_000_000
 
 _ROW_NUMBERS = ("unnamed:", "__index", "index", "id")
 _MONTH_OR_QUARTER = r"^(\d{4})(?:[-/]|[-/ ]?[qQwWmM])(\d\d?)$"
@@ -26,6 +26,7 @@ class _Rows(NamedTuple):
     table: Table
     lines: np.ndarray
     periods: np.ndarray
+    has_dates: bool
     entities: np.ndarray
     labels: np.ndarray
     features: np.ndarray
@@ -41,15 +42,20 @@ def read_panel(train: Any, test: Any, options: Options | None = None) -> Panel:
     known, asked = (_read(t, features, options, has_labels=t is tables[0]) for t in tables)
     if np.isnan(known.labels).all():
         raise tables[0].error("it has no labels", column=options.target)
+    if known.has_dates != asked.has_dates:
+        cause = "the periods are dates in one table and numbers in the other"
+        raise tables[1].error(cause, column=options.period)
     if tables[1].find(options.target):
         notes.append(f"The test table's column {options.target!r} is not read.")
     periods, period = np.unique(np.concatenate([known.periods, asked.periods]), return_inverse=True)
-    entities, entity = np.unique(np.concatenate([known.entities, asked.entities]), return_inverse=True)
+    entities, entity = np.unique(
+        np.concatenate([known.entities, asked.entities]), return_inverse=True
+    )
     shape = len(periods), len(entities)
     if shape[0] > MAX_PERIODS or shape[0] * shape[1] * (len(features) + 10) > MAX_CELLS:
         raise tables[0].error(
-            f"{shape[0]:,} periods x {shape[1]:,} entities x ({len(features)} features + 10) is too "
-            f"large; the limits are {MAX_PERIODS:,} periods and {MAX_CELLS:,} cells"
+            f"{shape[0]:,} periods x {shape[1]:,} entities x ({len(features)} features + 10) is "
+            f"too large; the limits are {MAX_PERIODS:,} periods and {MAX_CELLS:,} cells"
         )
     _refuse_repeats(period * shape[1] + entity, known, asked)
 
@@ -69,7 +75,9 @@ def read_panel(train: Any, test: Any, options: Options | None = None) -> Panel:
 def _require_columns(train: Table, test: Table, options: Options) -> None:
     keys = [options.period, options.entity, options.target]
     if len(set(map(column_key, keys))) < len(keys):
-        raise NextrowError(f"the period, entity and target must be three columns; got {some_of(keys)}")
+        raise NextrowError(
+            f"the period, entity and target must be three columns; got {some_of(keys)}"
+        )
     for table in (train, test):
         table.require([options.period], "; name the period column with --period")
         table.require([options.entity], "; name the entity column with --entity")
@@ -85,7 +93,9 @@ def _choose_features(train: Table, options: Options) -> tuple[list[str], list[st
     reserved = set(map(column_key, (options.period, options.entity, options.target)))
     notes = []
     if options.features is not None:
-        features = list(named_features(train, options.features, reserved))
+        for name in (name for name in options.features if column_key(name) in reserved):
+            raise train.error("a feature cannot be the period, entity or target", column=name)
+        features = list(_named_features(train, options.features, reserved))
     else:
         features = [
             column
@@ -101,7 +111,7 @@ def _choose_features(train: Table, options: Options) -> tuple[list[str], list[st
         if words := [column for column in features if _holds_words(sample[column])]:
             notes.append(f"Not used, since they do not hold numbers: {some_of(words)}.")
             features = [column for column in features if column not in words]
-    return sorted(features, key=lambda name: natural_order(column_key(name))), notes
+    return sorted(features, key=lambda name: _natural_order(column_key(name))), notes
 
 
 def _holds_words(values: pl.Series) -> bool:
@@ -130,10 +140,8 @@ def _read(table: Table, features: list[str], options: Options, *, has_labels: bo
     for place, name in enumerate(features):
         values[:, place] = matrix[name].to_numpy()
     values[np.isinf(values)] = np.nan
-    return _Rows(
-        table, lines, _periods(table, frame[period], lines, options), _names(table, frame[entity], lines),
-        column(target), values, column(floor) < options.floor_below,
-    )  # fmt: skip
+    keys = *_periods(table, frame[period], lines, options), _names(table, frame[entity], lines)
+    return _Rows(table, lines, *keys, column(target), values, column(floor) < options.floor_below)
 
 
 def _names(table: Table, values: pl.Series, lines: np.ndarray) -> np.ndarray:
@@ -144,21 +152,23 @@ def _names(table: Table, values: pl.Series, lines: np.ndarray) -> np.ndarray:
     return text.to_numpy()
 
 
-def _periods(table: Table, values: pl.Series, lines: np.ndarray, options: Options) -> np.ndarray:
-    """Numbers that sort as the periods do: from numbers, dates, or the likes of 2020-07 and 2020Q3."""
+def _periods(
+    table: Table, values: pl.Series, lines: np.ndarray, options: Options
+) -> tuple[np.ndarray, bool]:
+    """Numbers that sort as the periods do, and whether they were dates (or 2020-07, or 2020Q3)."""
     if not values.dtype.is_temporal():
         text = values.cast(pl.String).str.strip_chars()
         if text.str.contains(_MONTH_OR_QUARTER).fill_null(False).all():
             year, part = text.str.extract_groups(_MONTH_OR_QUARTER).struct.unnest().cast(pl.Float64)
-            return (100 * year + part).to_numpy()
+            return (10_000 * year + 100 * part + 1).to_numpy(), True
         # A date has letters, or at least two separators that do not each precede three digits.
         is_date = text.str.contains(r"[a-df-zA-DF-Z]{3}|\d[-/]\d|^\d+[. ]\d\d?[. ]\d")
         if not is_date.any():
             numbers = table.read({values.name: pl.Float64}).frame.to_series().to_numpy()
             table.refuse(~np.isfinite(numbers), lines, values.name, "the period is missing")
-            return numbers
+            return numbers, False
     day, second = parse_days(table, values, lines, options.date_order)
-    return day + second / 86_400
+    return day + second / 86_400, True
 
 
 def _refuse_repeats(cells: np.ndarray, known: _Rows, asked: _Rows) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear
+from threadpoolctl import threadpool_limits
 
 from nextrow.learners.learner import Learner
 from nextrow.progress import Report, ignore
@@ -57,6 +58,8 @@ class _Scale(NamedTuple):
         return np.sign(values) * abs(values) ** (1 / self.power)
 
 
+# The matrices are small, so more threads would only wait for each other.
+@threadpool_limits.wrap(1, user_api="blas")
 def forecast(
     panel: Panel,
     learner: Learner | None,
@@ -97,7 +100,11 @@ class _Walk:
     """A Kalman filter for each entity. Its step is the pooled models' blend plus the peers'."""
 
     def __init__(
-        self, labels: np.ndarray, has_row: np.ndarray, traits: np.ndarray, pooled: PooledModels | None
+        self,
+        labels: np.ndarray,
+        has_row: np.ndarray,
+        traits: np.ndarray,
+        pooled: PooledModels | None,
     ) -> None:
         self._labels, self._traits, self._pooled = labels, traits, pooled
         self.mean, self.variance = labels.copy(), np.where(np.isnan(labels), np.nan, 0.0)

@@ -6,7 +6,12 @@ import numpy as np
 
 from nextrow.progress import Report, ignore
 from nextrow.studies.allocation import baselines
-from nextrow.studies.allocation.allocator import Limits, best_allocation, mean_allocation, ramp_allocation
+from nextrow.studies.allocation.allocator import (
+    Limits,
+    best_allocation,
+    mean_allocation,
+    ramp_allocation,
+)
 from nextrow.studies.allocation.gain import Gain
 from nextrow.studies.allocation.masking import Trial, describe_pattern
 from nextrow.studies.allocation.options import Options, Rule
@@ -25,16 +30,19 @@ def forecast_with(panel: Panel, options: Options, report: Report = ignore) -> Fo
 
 
 def allocate(
-    filled: Forecast, panel: Panel, rule: Rule, gain: Gain, limits: Limits, seed: int
+    filled: Forecast, panel: Panel, rule: Rule, gain: Gain, limits: Limits, options: Options
 ) -> np.ndarray:
     """What each of the panel's test rows gets."""
-    if rule != "mean":
-        by_gains = ramp_allocation if rule == "ramp" else best_allocation
-        return by_gains(gain(filled.values[panel.test]), limits)
+    if rule == "hard":
+        return best_allocation(gain(filled.values[panel.test]), limits)
+    if rule == "ramp":
+        return ramp_allocation(gain(filled.values[panel.test]), limits, options.ramp_width)
     # Drawing in the panel's order keeps the file's order of rows from moving the answer.
-    order, rng = np.lexsort(panel.test), np.random.default_rng(seed)
+    order, rng = np.lexsort(panel.test), np.random.default_rng(options.seed)
     rows, back = (panel.test[0][order], panel.test[1][order]), np.argsort(order)
-    return mean_allocation((gain(filled.draw(rows, rng))[back] for _ in range(_N_GAIN_DRAWS)), limits)
+    return mean_allocation(
+        (gain(filled.draw(rows, rng))[back] for _ in range(_N_GAIN_DRAWS)), limits
+    )
 
 
 def score_trial(
@@ -58,7 +66,7 @@ def score_trial(
 
     filled = forecast_with(panel, options, report)
     predicted = filled.values[panel.test]
-    allocations = {rule: allocate(filled, panel, rule, gain, limits, options.seed) for rule in RULES}
+    allocations = {rule: allocate(filled, panel, rule, gain, limits, options) for rule in RULES}
     simple = {
         "peers_alone": forecast(panel, None, look_ahead=options.look_ahead).values[panel.test],
         "nearest_paths": baselines.nearest_paths(panel),
@@ -72,7 +80,7 @@ def score_trial(
         "rules": {rule: card(predicted, allocations[rule]) for rule in RULES},
         "baselines": {name: card(values) for name, values in simple.items()},
         "round_rmse": [rmse(values[panel.test], truth) for values in filled.rounds],
-        "rows": {"period": panel.test[0], "truth": truth, "predicted": predicted},
+        "rows": {"truth": truth, "predicted": predicted},
     }
 
 

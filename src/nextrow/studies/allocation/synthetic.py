@@ -6,7 +6,9 @@ import pandas as pd
 _N_PERIODS, _N_SHARED, _N_FEATURES = 27, 9, 6
 
 
-def make_contest(n_entities: int = 180, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+def make_contest(
+    n_entities: int = 180, seed: int = 0
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """A training frame, a test frame, and the test rows' true targets.
 
     Each entity has hidden traits, which its features show with noise and gaps. In each period a
@@ -40,5 +42,7 @@ def make_contest(n_entities: int = 180, seed: int = 0) -> tuple[pd.DataFrame, pd
             "y": target.ravel(),
         }
     )
-    train, test = (frame[rows.ravel()].reset_index(drop=True) for rows in (~is_test & ~is_last, is_test))
+    train, test = (
+        frame[rows.ravel()].reset_index(drop=True) for rows in (~is_test & ~is_last, is_test)
+    )
     return train, test.drop(columns="y"), test["y"].to_numpy()
