@@ -66,7 +66,7 @@ def allocate(
         ),
     ] = None,
     ramp_width: Annotated[
-        float | None, _option(_LIMITS, "As a share of the rows that the budget fills.", "0.6")
+        float | None, _option(_LIMITS, "As a share of the rows that the budget fills.", "fitted")
     ] = None,
     learner: Annotated[
         str | None, _option(_METHOD, "Any built-in model's kind.", "lightgbm")

@@ -65,6 +65,7 @@ def test_the_soft_allocation_has_the_lower_error(contest, panel, learner):
     gain = Gain(Options().gain, panel.labels)
     rules = score_trial(Trial(panel, contest[2]), Options(learner=learner), gain, limits)["rules"]
     assert rules["mean"]["allocation_rmse"] < 0.9 * rules["hard"]["allocation_rmse"]
+    assert rules["ramp"]["allocation_rmse"] < rules["hard"]["allocation_rmse"]
 
 
 @pytest.mark.parametrize(

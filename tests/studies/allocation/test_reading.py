@@ -30,7 +30,7 @@ def test_periods_are_ranked_and_test_rows_keep_their_order():
 
 
 def test_a_spreadsheets_file_reads_the_same():
-    train = "Sales\n\nY;Size;Shop;T\n4;1,5; b ;10\n;;;\n2;NA;b;9\n1;0,5;a;9\n"
+    train = "Sales\n\nY;Size;Shop;T\n4;1,5; B ;10\n;;;\n2;NA;b;9\n1;0,5;a;9\n"
     assert_is_the_small_panel(read(train))
 
 

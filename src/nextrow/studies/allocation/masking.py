@@ -47,7 +47,7 @@ def hide_like_test(panel: Panel, seed: int, number: int = 0) -> Trial:
     is nothing to draw, so trial `number` moves back that many periods more.
     """
     rng, is_test = np.random.default_rng(seed), panel.is_test
-    has_labels = panel.is_labelled.any(axis=1)
+    has_labels = panel.period_has_labels
     first, last = np.flatnonzero(has_labels)[[0, -1]]
     shared = has_labels & is_test.any(axis=1)
     # Half of the labelled periods always stay.
@@ -76,7 +76,7 @@ def describe_pattern(panel: Panel) -> dict[str, float]:
     return {
         "label_just_before": float(np.mean(labelled[periods - 1, entities] & (periods > 0))),
         "later_label": float(has_later[panel.test].mean()),
-        "no_labelled_peer": float(np.mean(~labelled.any(axis=1)[periods])),
+        "no_labelled_peer": float(np.mean(~panel.period_has_labels[periods])),
     }
 
 

@@ -37,8 +37,8 @@ class Options(Settings):
     rule : {"mean", "ramp", "hard"}
         The mean of the best allocations over plausible targets, a ramp over the predicted ranks,
         or the best allocation for the predictions as they stand.
-    ramp_width : float
-        As a share of the rows that the budget fills.
+    ramp_width : float, optional
+        As a share of the rows that the budget fills. By default it fits the forecast's uncertainty.
     look_ahead : bool
         Use rows later than the one predicted. That is fair in a contest, and wrong in a forecast.
     learner : str, dict or Learner
@@ -65,7 +65,7 @@ class Options(Settings):
     floor_below: float = 0.7
     gain: str | Callable[[Any], Any] = "(3 - log(y + 0.01))**2 / 1000"
     rule: Rule = "mean"
-    ramp_width: float = Field(default=0.6, gt=0, le=2)
+    ramp_width: float | None = Field(default=None, gt=0, le=2)
 
     look_ahead: bool = False
     learner: AnyLearner = Field(default="lightgbm", validate_default=True)

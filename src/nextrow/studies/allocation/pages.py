@@ -182,7 +182,7 @@ def _describe_allocation(metrics: Metrics) -> str:
 def _notes(metrics: Metrics) -> list[str]:
     notes, n_new = (
         list(metrics["data"]["notes"]),
-        metrics["data"]["n_test_rows_of_unlabelled_entities"],
+        metrics["data"]["n_rows_without_history"],
     )
     if metrics["options"]["look_ahead"]:
         notes.append("Later rows were used, so these figures do not hold for a forecast.")

@@ -36,6 +36,10 @@ class Panel:
         return ~np.isnan(self.labels)
 
     @property
+    def period_has_labels(self) -> np.ndarray:
+        return self.is_labelled.sum(axis=1) > 0
+
+    @property
     def is_test(self) -> np.ndarray:
         marks = np.zeros(self.labels.shape, bool)
         marks[self.test] = True

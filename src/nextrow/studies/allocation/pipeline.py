@@ -68,7 +68,7 @@ def run(
     ]
     filled, *draws = call_apart(calls, "Forecasting", workers)
     predicted = filled.values[panel.test]
-    allocation = allocate(filled, panel, options.rule, gain, limits, options)
+    allocation = allocate(filled, panel, gain, limits, options)[options.rule]
 
     hidden = [draw.pop("rows") for draw in draws]
     metrics = {
@@ -125,7 +125,7 @@ def _data_facts(panel: Panel, is_synthetic: bool) -> dict[str, Any]:
         "n_features": n_features,
         "n_labels": panel.is_labelled.sum(),
         "n_test_rows": len(panel.test[0]),
-        "n_test_rows_of_unlabelled_entities": (~panel.is_labelled.any(axis=0))[panel.test[1]].sum(),
+        "n_rows_without_history": (panel.is_labelled.sum(axis=0)[panel.test[1]] == 0).sum(),
         "pattern": describe_pattern(panel),
         "notes": panel.notes,
     }

@@ -11,7 +11,8 @@ Predict = Callable[[np.ndarray], np.ndarray]
 
 _MIN_ROWS, _MAX_ROWS = 100, 100_000
 # The models are refitted when the labels have grown by these factors. In a period with nothing
-# to predict they only earn their weights, so older ones will do.
+# to predict they only earn their weights, so older ones will do. A period with no labels rests on
+# them alone, so it gets the newest.
 _GROWTH, _IDLE_GROWTH = 1.15, 2.5
 
 
@@ -40,7 +41,7 @@ class PooledModels:
         self._labels, self._means, self._learner, self._seed = labels, means, learner, seed
         self._is_labelled = ~np.isnan(labels)
         self._has_step = self._is_labelled & (self._is_labelled.cumsum(axis=0) > 1)
-        self._fitted_at = _schedule(self._has_step.sum(axis=1), to_predict.any(axis=1))
+        self._fitted_at = _schedule(self._has_step.sum(axis=1), to_predict.sum(axis=1))
         self._models: dict[int, Predict] = {}
         self._path = np.zeros_like(labels)
 
@@ -88,12 +89,12 @@ class PooledModels:
         return predict
 
 
-def _schedule(n_steps: np.ndarray, has_gaps: np.ndarray) -> np.ndarray:
+def _schedule(n_steps: np.ndarray, n_gaps: np.ndarray) -> np.ndarray:
     """For each period, the period before which its models are fitted, or 0 if there are none."""
     fitted_at, n_fitted = np.zeros(len(n_steps), int), 0
     for period, n_rows in enumerate(n_steps.cumsum()[:-1], start=1):
-        growth = _GROWTH if has_gaps[period] else _IDLE_GROWTH
-        if n_rows >= max(_MIN_ROWS, growth * n_fitted):
+        growth = _IDLE_GROWTH if not n_gaps[period] else _GROWTH if n_steps[period] else 1
+        if n_rows >= _MIN_ROWS and n_rows > growth * n_fitted:
             fitted_at[period:], n_fitted = period, n_rows
     return fitted_at
 

@@ -145,9 +145,12 @@ def _read(table: Table, features: list[str], options: Options, *, has_labels: bo
 
 
 def _names(table: Table, values: pl.Series, lines: np.ndarray) -> np.ndarray:
-    # A number names the same entity whether it is stored as 7, 7.0 or text.
+    """Letter case and spacing do not count, nor whether a number is stored as 7, 7.0 or text."""
     text = values.fill_nan(None) if values.dtype.is_float() else values
-    text = text.cast(pl.String).str.strip_chars().str.replace(r"^(\d+)\.0$", "$1").fill_null("")
+    text = text.cast(pl.String).fill_null("").str.normalize("NFKC").str.to_lowercase()
+    text = (
+        text.str.replace_all(r"[\s\x00]+", " ").str.strip_chars().str.replace(r"^(\d+)\.0$", "$1")
+    )
     table.refuse((text == "").to_numpy(), lines, values.name, "the name is missing")
     return text.to_numpy()
 

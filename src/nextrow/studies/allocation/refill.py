@@ -75,11 +75,11 @@ def forecast(
     predicts the periods in order. Without `look_ahead`, a prediction rests on its own period and
     earlier ones only, and so does everything that is fitted or scaled for it.
     """
-    first_labels = panel.labels[panel.is_labelled.any(axis=1).argmax()]
+    first_labels = panel.labels[panel.period_has_labels.argmax()]
     scale = _Scale(0.5 if np.nanmin(first_labels) > 0 else 1.0)
     labels, means = scale.forward(panel.labels), FeatureMeans(panel.features, look_ahead)
     to_predict = panel.has_row & ~panel.is_labelled
-    pooled = learner and PooledModels(labels, to_predict, means, learner, seed)
+    pooled = PooledModels(labels, to_predict, means, learner, seed) if learner else None
     never_negative = ~np.logical_or.accumulate((labels < 0).any(axis=1))[:, None]
     path, rounds = carry_forward(labels), []
     for number in range(n_rounds if pooled else 1):

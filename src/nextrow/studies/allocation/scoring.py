@@ -18,7 +18,7 @@ from nextrow.studies.allocation.options import Options, Rule
 from nextrow.studies.allocation.panel import Panel
 from nextrow.studies.allocation.refill import Forecast, forecast
 
-RULES: tuple[Rule, ...] = ("mean", "ramp", "hard")
+_RAMP_WIDTHS = np.geomspace(0.01, 2, 20).tolist()
 _N_GAIN_DRAWS = 500
 
 
@@ -30,19 +30,18 @@ def forecast_with(panel: Panel, options: Options, report: Report = ignore) -> Fo
 
 
 def allocate(
-    filled: Forecast, panel: Panel, rule: Rule, gain: Gain, limits: Limits, options: Options
-) -> np.ndarray:
-    """What each of the panel's test rows gets."""
-    if rule == "hard":
-        return best_allocation(gain(filled.values[panel.test]), limits)
-    if rule == "ramp":
-        return ramp_allocation(gain(filled.values[panel.test]), limits, options.ramp_width)
+    filled: Forecast, panel: Panel, gain: Gain, limits: Limits, options: Options
+) -> dict[Rule, np.ndarray]:
+    """What each of the panel's test rows gets, under each rule."""
     # Drawing in the panel's order keeps the file's order of rows from moving the answer.
     order, rng = np.lexsort(panel.test), np.random.default_rng(options.seed)
     rows, back = (panel.test[0][order], panel.test[1][order]), np.argsort(order)
-    return mean_allocation(
-        (gain(filled.draw(rows, rng))[back] for _ in range(_N_GAIN_DRAWS)), limits
-    )
+    draws = (gain(filled.draw(rows, rng))[back] for _ in range(_N_GAIN_DRAWS))
+    mean, gains = mean_allocation(draws, limits), gain(filled.values[panel.test])
+    # The ramp that is nearest to the mean is the one with the least expected error.
+    widths = [options.ramp_width] if options.ramp_width else _RAMP_WIDTHS
+    ramp = min((ramp_allocation(gains, limits, w) for w in widths), key=lambda r: rmse(r, mean))
+    return {"mean": mean, "ramp": ramp, "hard": best_allocation(gains, limits)}
 
 
 def score_trial(
@@ -66,7 +65,7 @@ def score_trial(
 
     filled = forecast_with(panel, options, report)
     predicted = filled.values[panel.test]
-    allocations = {rule: allocate(filled, panel, rule, gain, limits, options) for rule in RULES}
+    allocations = allocate(filled, panel, gain, limits, options)
     simple = {
         "peers_alone": forecast(panel, None, look_ahead=options.look_ahead).values[panel.test],
         "nearest_paths": baselines.nearest_paths(panel),
@@ -77,7 +76,7 @@ def score_trial(
     return {
         "n_rows": len(truth),
         "pattern": describe_pattern(panel),
-        "rules": {rule: card(predicted, allocations[rule]) for rule in RULES},
+        "rules": {rule: card(predicted, units) for rule, units in allocations.items()},
         "baselines": {name: card(values) for name, values in simple.items()},
         "round_rmse": [rmse(values[panel.test], truth) for values in filled.rounds],
         "rows": {"truth": truth, "predicted": predicted},
