@@ -65,6 +65,12 @@ def source_digest(*packages: str) -> str:
     return digest(*(file for name in packages for file in sorted((root / name).rglob("*.py"))))
 
 
+def is_as_written(path: Path) -> bool | None:
+    """Whether `path` holds what nextrow last wrote there. None if there is no receipt."""
+    receipt = _receipt(path)
+    return digest(path).encode() in receipt.read_bytes().split() if receipt.is_file() else None
+
+
 def check_replaceable(path: Path) -> None:
     """Raise unless `path` is free, or holds exactly what nextrow last wrote there."""
     for parent in path.parents:
@@ -72,8 +78,7 @@ def check_replaceable(path: Path) -> None:
             raise NextrowError(f"{path}: cannot be written, because {parent} is a file")
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    receipt = _receipt(path)
-    if not receipt.is_file() or digest(path) not in receipt.read_text().split():
+    if not is_as_written(path):
         raise NextrowError(
             f"{path}: already exists, and is not as nextrow wrote it; move it or use another name"
         )

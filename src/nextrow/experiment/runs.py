@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from nextrow.engine.bundle import Bundle, load_bundle
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment.summary import summary_of
-from nextrow.files import PathLike
+from nextrow.files import PathLike, is_as_written
 from nextrow.report.result import METRICS, Result
 
 if TYPE_CHECKING:
@@ -54,6 +54,9 @@ class Run(Result):
         import pandas as pd
 
         try:
+            # Parquet has no checksum of its own.
+            if is_as_written(self.folder / name) is False:
+                raise ValueError("it has changed since it was written")
             return pd.read_parquet(self.folder / name)
         except (OSError, ValueError) as error:
             raise NextrowError(
