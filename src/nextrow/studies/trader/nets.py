@@ -146,6 +146,13 @@ class Critic(PositionNet):
         return super().forward(inputs)[:, :, 0]
 
 
+def load_actor(net: Net, max_orders: int, weights: dict[str, np.ndarray]) -> Actor:
+    with seeded(0):
+        actor = Actor(net, max_orders)
+    actor.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    return actor.eval()
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Fix Torch's random numbers within the block, and leave the caller's as they were."""

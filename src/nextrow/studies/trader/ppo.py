@@ -45,7 +45,7 @@ def gae(rewards: np.ndarray, values: np.ndarray, gamma: float, gae_lambda: float
 class Trainer:
     def __init__(self, stretch: Stretch, config: TraderConfig, seed: int) -> None:
         self._stretch, self._ppo, self._unit = stretch, config.ppo, stretch.reward_unit
-        self._random, self._n_steps = np.random.default_rng(seed), 0
+        self._random = np.random.default_rng(seed)
         with seeded(seed):
             self.actor = Actor(config.net, config.terms.max_orders)
             self.critic = Critic(config.net, config.terms.max_orders)
@@ -65,9 +65,8 @@ class Trainer:
         values = torch.cat([batch.values for batch in batches])
         returns = torch.cat([batch.returns for batch in batches])
         actions = torch.cat([batch.actions for batch in batches])
-        self._n_steps += actions.numel()
         return {
-            "n_steps": self._n_steps,
+            "n_trades": ppo.n_segments * ppo.segment_length,
             **{name: float(np.mean([each[name] for each in figures])) for name in figures[0]},
             # 1 if the critic foresaw the returns, and 0 if it did no better than a constant.
             "explained_variance": float(1 - (returns - values).var() / (returns.var() + 1e-12)),

@@ -22,7 +22,7 @@ def best_lookback(price: np.ndarray, split: Split) -> int:
     """Momentum gets to learn too: the lookback that earned most before the test."""
 
     def earned(lookback: int) -> float:
-        actions = momentum(price, lookback)
-        return sum(s.market.play(actions[s.rows])[-1, EQUITY] for s in (split.train, split.validation))
+        actions, seen = momentum(price, lookback), (split.train, split.validation)
+        return sum(stretch.market.play(actions[stretch.rows])[-1, EQUITY] for stretch in seen)
 
     return max(LOOKBACKS, key=earned)

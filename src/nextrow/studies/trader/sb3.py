@@ -37,7 +37,7 @@ def train_sb3(split: Split, config: TraderConfig, seed: int, report: Report = ig
     def iterate(share_done: float) -> dict[str, float]:
         model.lr_schedule = lambda _: own.learning_rate * (1 - share_done)
         model.learn(_N_ENVS * _STEPS_AN_ENV, reset_num_timesteps=False)
-        return {"n_steps": model.num_timesteps}
+        return {"n_trades": _N_ENVS * _STEPS_AN_ENV}
 
     return learn(split, own, model.policy, iterate, lambda s: _best_actions(model, s), report)
 

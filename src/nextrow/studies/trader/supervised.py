@@ -38,7 +38,8 @@ def train_supervised(
 
     def iterate(share_done: float) -> dict[str, float]:
         optimiser.param_groups[0]["lr"] = own.learning_rate * (1 - share_done)
-        return {"loss": float(np.mean([update() for _ in range(ppo.n_minibatches)]))}
+        losses = [update() for _ in range(ppo.n_minibatches)]
+        return {"n_trades": ppo.n_segments * length, "loss": float(np.mean(losses))}
 
     def act(stretch: Stretch) -> np.ndarray:
         forecast = unit * np.concatenate(list(net.outputs(stretch.history, stretch.rows)))[:, 0]

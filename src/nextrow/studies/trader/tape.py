@@ -1,16 +1,18 @@
 """Read trades, each with the quote before it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from nextrow.data.dates import DateOrder, parse_days
 from nextrow.data.sources import open_table
 from nextrow.data.table import Decimal, Table
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.settings import Settings
 
 # After this many trades without a usable quote, the last one says too little.
 MAX_QUOTE_AGE = 100
@@ -26,6 +28,7 @@ class Tape:
 
     name: str
     symbol: str | None
+    spread: float | None  # as the user stated it
     line: np.ndarray  # where each trade stands in the file
     time: np.ndarray  # nanoseconds since 1970
     price: np.ndarray
@@ -39,22 +42,28 @@ class Tape:
     def __len__(self) -> int:
         return len(self.time)
 
+    def time_text(self, row: int) -> str:
+        return f"{self.time[row].astype('M8[ns]')}Z"
 
-def read_tape(
-    source: Any,
-    *,
-    spread: float | None = None,
-    symbol: str | None = None,
-    decimal: Decimal | None = None,
-    date_order: DateOrder | None = None,
-) -> Tape:
+
+class Reading(Settings):
+    spread: Annotated[float, Field(ge=0)] | None = None
+    symbol: str | None = None
+    decimal: Decimal | None = None
+    date_order: DateOrder | None = None
+
+
+def read_tape(source: Any, **reading: Any) -> Tape:
     """Read a file or frame with the columns of Databento's `tbbo` or `mbp` schemas.
 
-    `spread`, in dollars, stands in for the sides of the quote that the file lacks.
+    Parameters
+    ----------
+    spread : dollars; it stands in for the sides of the quote that the file lacks
+    symbol : which instrument, if there are several
+    decimal, date_order : as for any table, if the file is ambiguous
     """
-    if spread is not None and not 0 <= spread < np.inf:
-        raise NextrowError(f"the spread is {spread}; it must be 0 or more dollars")
-    table = open_table(source, decimal)
+    options = Reading.parse(reading, "the reading options")
+    table, spread = open_table(source, options.decimal), options.spread
     time, price, size = table.require(["ts_event", "price", "size"])
     bid, ask = table.find("bid_px_00", "bid"), table.find("ask_px_00", "ask")
     action, latency = table.find("action"), table.find("ts_in_delta")
@@ -63,9 +72,9 @@ def read_tape(
     frame, lines, *_ = table.read({c: None for c in (time, action, instrument) if c} | numbers)
 
     notes: list[str] = []
-    keep, symbol = _choose_trades(table, frame, action, instrument, symbol, notes)
+    keep, symbol = _choose_trades(table, frame, action, instrument, options.symbol, notes)
     frame, lines = frame.filter(keep), lines[keep]
-    times = _read_times(table, frame[time], lines, date_order)
+    times = _read_times(table, frame[time], lines, options.date_order)
     order = _order_of_time(times, notes)
     frame, lines, times = frame[order], lines[order], times[order]
 
@@ -82,7 +91,16 @@ def read_tape(
     sides = _in_dollars(column(bid)), _in_dollars(column(ask))
     quotes = _complete_quotes(table, prices, *sides, spread, lines, notes)
     delays = np.nan_to_num(column(latency), posinf=0).clip(0) / 1e9
-    return Tape(table.name, symbol, lines, times, prices, sizes, *quotes, delays, tuple(notes))
+    columns = lines, times, prices, sizes, *quotes, delays
+    return Tape(table.name, symbol, spread, *columns, tuple(notes))
+
+
+def as_tape(ticks: Any, **reading: Any) -> Tape:
+    if not isinstance(ticks, Tape):
+        return read_tape(ticks, **reading)
+    if given := [name for name, value in reading.items() if value is not None]:
+        raise NextrowError(f"the tape is already read; give {some_of(given)} to read_tape")
+    return ticks
 
 
 def _choose_trades(
