@@ -22,11 +22,6 @@ def _served(outputs: Any) -> Any:
     return keras.tree.flatten(outputs)[0]
 
 
-def _floats(features: np.ndarray) -> np.ndarray:
-    """Features may be stored as small integers."""
-    return features.astype(np.float32, copy=False)
-
-
 class KerasTrainer(Trainer):
     def __init__(self, learner: "KerasLearner", training: Training) -> None:
         # TensorFlow takes these only before its first operation.
@@ -38,7 +33,7 @@ class KerasTrainer(Trainer):
         self._learner, self._task, self._n_features = learner, training.task, training.n_features
         keras.utils.set_random_seed(training.seed)
         self._net = learner.build(training)
-        self._net(_floats(training.train.features[:2]))
+        self._net(training.train.features[:2].astype(np.float32))
         self._optimiser = RectifiedAdam(
             weight_decay=learner.weight_decay or None, global_clipnorm=learner.clip_norm
         )
@@ -54,10 +49,10 @@ class KerasTrainer(Trainer):
 
     def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
         step = self._step if gains is None else self._tuning_step
-        step(_floats(batch.features), *batch[1:3], np.array(learning_rate, np.float32), gains)
+        step(*batch[:3], np.array(learning_rate, np.float32), gains)
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
-        return self._outputs(_floats(features)).numpy()
+        return self._outputs(features).numpy()
 
     def snapshot(self) -> list[np.ndarray]:
         return self._net.get_weights()

@@ -18,7 +18,7 @@ from nextrow.settings import Kinded
 
 
 class Examples(NamedTuple):
-    """Rows in time order. All but `day` are float32.
+    """Rows in time order. All but `day` are float32, though `features` may be int8.
 
     Attributes
     ----------

@@ -128,7 +128,8 @@ class NetLearner(Learner):
                 training.report((epoch + share) / n_epochs)
             if tuning and (epoch + 1) % tuning.every == 0:
                 for batch, gains in tuning.batches(train, rng):
-                    trainer.step(batch, tuning.learning_rate_share * self.learning_rate, gains)
+                    rate = tuning.learning_rate_share * self.learning_rate
+                    trainer.step(_widened(batch), rate, gains)
             latest = trainer.snapshot()
             weights = average.add(latest) if self.averaging else latest
             trainer.restore(weights)
@@ -179,8 +180,11 @@ def _batches(
     n_batches = max(1, round(n_rows / size))
     order = rng.permutation(n_rows)[: n_rows - n_rows % n_batches].reshape(n_batches, -1)
     for i, rows in enumerate(order):
-        batch = examples.take(rows)
-        yield i / n_batches, batch._replace(features=_as_floats(batch.features))
+        yield i / n_batches, _widened(examples.take(rows))
+
+
+def _widened(batch: Examples) -> Examples:
+    return batch._replace(features=_as_floats(batch.features))
 
 
 def _as_floats(features: np.ndarray) -> np.ndarray:
