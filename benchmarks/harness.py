@@ -1,10 +1,17 @@
 """What the benchmarks share: timing, and printing a result beside its goal."""
 
 import platform
+import subprocess
+import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
+
+NEXTROW = Path(sys.executable).with_name("nextrow")
 
 
 def print_machine():
@@ -18,6 +25,28 @@ def seconds_of(work):
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def measure_command(*words, **options):
+    """Run `nextrow WORDS`, and give its seconds and its peak GB.
+
+    The memory is that of all its processes together, mapped files included. On Linux, a page that
+    they share counts once.
+    """
+    with tempfile.TemporaryFile("w+") as log:
+        began, peak = time.perf_counter(), 0
+        process = psutil.Popen([NEXTROW, *map(str, words)], stdout=log, stderr=log, **options)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                sizes = [p.memory_full_info() for p in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(getattr(size, "pss", size.rss) for size in sizes))
+                # Looking costs time too, so a long command is looked at less often.
+                process.wait(min(0.5, 0.02 + (time.perf_counter() - began) / 20))
+        seconds = time.perf_counter() - began
+        if process.wait():
+            log.seek(0)
+            sys.exit(f"nextrow {words[0]} failed:\n{log.read()}")
+    return seconds, peak / 1e9
 
 
 def best_seconds(contenders, n_turns=5):
