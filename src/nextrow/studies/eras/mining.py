@@ -39,7 +39,7 @@ class Mined(NamedTuple):
     ranked : list of (term, t)
         The best terms in the order of their entry, each with its t statistic.
     least_t : float
-        The size that the best of all possible terms reaches on noise one time in twenty.
+        The size that the best of all possible terms reaches on noise at most one time in twenty.
     terms : list
         Those that are kept.
     """

@@ -63,7 +63,7 @@ def run_page(metrics: Metrics, panel: Panel, train: np.ndarray) -> Page:
     mining = metrics["mining"]
     page.text(
         "A decision tree and XGBoost trees of depth 1 to 5 propose them. One is used if its t "
-        f"statistic is beyond {mining['least_t']:.1f}, which noise reaches one time in twenty."
+        f"statistic is beyond {mining['least_t']:.1f}, which noise does at most one time in 20."
     )
     page.table(
         (
@@ -167,8 +167,8 @@ def _criteria(metrics: Metrics) -> list[tuple[str, str]]:
         eras = f"era{'s' * (card['n_eras'] > 1)} {_span([era['era'] for era in card['eras']])}"
         texts["log_loss"] = f"{card['log_loss']:.5f} on {eras}; ln 2 is {COIN_LOSS:.5f}."
         texts["consistency"] = (
-            f"{card['n_eras_passed']} of {card['n_eras']} eras are below ln 2, and it takes "
-            f"{card['n_eras_needed']}. A coin gets that many {_chance(card['coin_is_consistent'])} "
+            f"{card['n_eras_passed']} of {card['n_eras']} eras are below ln 2. It takes "
+            f"{card['n_eras_needed']}, which a coin reaches {_chance(card['coin_is_consistent'])} "
             "of the time."
         )
     if others:

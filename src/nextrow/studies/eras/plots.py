@@ -76,9 +76,9 @@ def plot_eras(pair: Sequence[Axes], metrics: dict[str, Any]) -> None:
         np.array([era[key] for era in eras], float) for key in ("era", "log_loss", "corr")
     )
     colours = [BLUE if beats_coin(value) else ORANGE for value in loss]
+    upper.use_sticky_edges = False
     upper.bar(numbers, loss - COIN_LOSS, bottom=COIN_LOSS, color=colours)
     upper.axhline(COIN_LOSS, color="black", linewidth=0.6)
-    upper.use_sticky_edges = False
     upper.ticklabel_format(axis="y", useOffset=False)
     upper.set_ylabel("log loss, from ln 2")
     lower.bar(numbers, corr, color=[BLUE if value > 0 else ORANGE for value in corr])
