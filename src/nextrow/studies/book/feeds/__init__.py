@@ -1,0 +1,94 @@
+"""Recognise a feed's layout from its content, and read it as events."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from nextrow.data.dates import DateOrder
+from nextrow.data.sources import open_table
+from nextrow.data.table import Decimal, Table
+from nextrow.engine.columns import some_of
+from nextrow.engine.errors import NextrowError
+from nextrow.studies.book.events import Feed, dated
+from nextrow.studies.book.feeds import logs, tables
+from nextrow.studies.book.feeds.rows import Reading
+from nextrow.studies.book.feeds.text import BareText, EventText
+
+_TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".log", ".json", ".jsonl", ".ndjson", ".ws")
+_TEXT_SUFFIXES += (".gz", ".bz2", ".xz", ".zst", ".zip")
+# Bitstamp reports the sides of a match one by one, and a sweep of several levels takes a while.
+_BITSTAMP: dict[str, Any] = {"settle_seconds": 2.0}
+_REUSES_IDS: dict[str, Any] = {"reuses_ids": True}
+_LOGS = (
+    ("Gemini websocket v2", r'"l2_updates"', logs.gemini_v2, _REUSES_IDS),
+    ("Gemini websocket v1", r'"events"\s*:\s*\[', logs.gemini_v1, _REUSES_IDS),
+    ("Bitstamp log", r"order_(created|changed|deleted) +\{", logs.bitstamp, _BITSTAMP),
+)
+# Each table is known by having a column of each of these groups.
+_TABLES = (
+    ("Gemini orders", [["Event Type"], ["Event Millis", "Event Date"]], tables.gemini_orders, {}),
+    ("Bitstamp orders", [["action"], ["direction", "volume"]], tables.bitstamp_orders, _BITSTAMP),
+    ("Databento MBO", [["action"], ["ts_recv", "ts_event"]], tables.databento_orders, _REUSES_IDS),
+    ("LOBSTER messages", [[c] for c in tables.LOBSTER_COLUMNS], tables.lobster_messages, _REUSES_IDS),
+)
+_LOBSTER_ROW = re.compile(r"\s*\d{1,6}(?:([.,])\d+)?([,;\t|]) *[1-7]\2(?: *-?\d+\2){3} *-?[01]\s*(\2.*)?")
+_KNOWN = (
+    "The layouts that are read: Gemini's order-level CSV (Event Date, Event Time, Event Millis, "
+    "Order ID, Event Type, ...), Gemini's websocket v1 and v2 (a JSON message a line), Bitstamp "
+    "orders (id, timestamp, price, volume, action, direction), Databento MBO (ts_recv, action, "
+    "side, price, size, order_id), and LOBSTER messages (six numbers a line, and no header)"
+)
+
+
+def open_feed(
+    source: Any,
+    symbol: str | None = None,
+    decimal: Decimal | None = None,
+    date_order: DateOrder | None = None,
+) -> Feed:
+    """Open a file of events, plain or compressed, or a data frame of them."""
+    if decimal not in (None, ".", ",") or date_order not in (None, "dmy", "mdy", "ymd"):
+        raise NextrowError("--decimal must be . or , and --date-order dmy, mdy or ymd")
+    reading = Reading(symbol, date_order)
+    if not _is_text(source):
+        return _table_feed(open_table(source, decimal), reading)
+    text = BareText(Path(source))
+    for layout, mark, parse, traits in _LOGS:
+        if any(re.search(mark, line) for line in text.first_lines):
+            return Feed(layout, dated(logs.log_events(text, parse, reading)), text.error, **traits)
+    if _name_lobster_columns(text):
+        return _table_feed(text, reading)
+    try:
+        table = EventText(Path(source), decimal)
+    except NextrowError as error:
+        raise NextrowError(f"{error}. {_KNOWN}" if "no header" in str(error) else error) from None
+    return _table_feed(table, reading)
+
+
+def _is_text(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source)
+    return path.suffix.lower() in _TEXT_SUFFIXES and path.is_file() and path.stat().st_size > 0
+
+
+def _name_lobster_columns(text: BareText) -> bool:
+    """Name the columns, if the first line with several numbers is a LOBSTER message."""
+    for n_skipped, line in enumerate(text.first_lines[:20]):
+        if row := _LOBSTER_ROW.fullmatch(line.replace('"', "")):
+            mark, separator, rest = row.groups("")
+            extras = [f"column {7 + i}" for i in range(rest.count(separator))]
+            decimal: Decimal = "," if mark == "," else "."
+            text.name_columns([*tables.LOBSTER_COLUMNS, *extras], separator, decimal, n_skipped)
+            return True
+        if len(re.findall(r"[,;\t|] *\"?-?\d", line)) >= 3:
+            break
+    return False
+
+
+def _table_feed(table: Table, reading: Reading) -> Feed:
+    for layout, marks, read, traits in _TABLES:
+        if all(table.find(*names) for names in marks):
+            return Feed(layout, dated(read(table, reading)), table.error, **traits)
+    raise table.error(f"its layout is unknown: it has {some_of(table.columns, 8)}. {_KNOWN}")

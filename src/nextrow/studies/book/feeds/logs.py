@@ -1,0 +1,123 @@
+"""Websocket logs: one JSON message a line, perhaps after the time at which it was received."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from nextrow.progress import progress
+from nextrow.studies.book import events as ev
+from nextrow.studies.book.events import BUY, SELL, Events
+from nextrow.studies.book.feeds.rows import Reading, unix_unit
+from nextrow.studies.book.feeds.tables import bitstamp_kinds
+from nextrow.studies.book.feeds.text import BareText
+
+# kind, side, order, price, size
+Event = tuple[int, int, int, float, float]
+Parser = Callable[[dict[str, Any], str, Reading], Iterator[Event]]
+
+_MESSAGE = re.compile(r"\s*(?:(\d{9,}(?:\.\d+)?)[:,\s]+(\w*)\s*)?(\{.*)")
+_SIDES = {"buy": BUY, "bid": BUY, "sell": SELL, "ask": SELL}
+_MAX_UNTIMED = 2_000_000
+
+
+def gemini_v1(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
+    is_cleared = False
+    for event in message.get("events", ()):
+        if "symbol" in event and not reading.keeps(event["symbol"]):
+            continue
+        if event["type"] == "change":
+            is_initial = event.get("reason") == "initial"
+            if is_initial and not is_cleared:
+                is_cleared = True
+                yield ev.CLEAR, 0, 0, 0, 0
+            kind = ev.SEED if is_initial else ev.LEVEL
+            yield kind, _SIDES[event["side"]], 0, float(event["price"]), float(event["remaining"])
+        elif event["type"] == "trade":
+            maker = 0 if event["makerSide"] == "auction" else _SIDES[event["makerSide"]]
+            yield from _trade(-maker, float(event["price"]), float(event["amount"]))
+
+
+def gemini_v2(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
+    if message.get("type") not in ("l2_updates", "trade"):
+        return
+    is_first = message["symbol"].strip().casefold() not in reading.seen
+    if not reading.keeps(message["symbol"]):
+        return
+    if message["type"] == "trade":
+        yield from _trade(_SIDES[message["side"]], float(message["price"]), float(message["quantity"]))
+        return
+    # The snapshot after a reconnection is known by its list of earlier trades, which are not flow.
+    if is_snapshot := is_first or "trades" in message:
+        yield ev.CLEAR, 0, 0, 0, 0
+    for side, price, size in message["changes"]:
+        yield ev.SEED if is_snapshot else ev.LEVEL, _SIDES[side], 0, float(price), float(size)
+
+
+def _trade(taker: int, price: float, size: float) -> Iterator[Event]:
+    yield ev.TRADE, taker, 0, price, size
+    if taker:
+        yield ev.FILL, -taker, 0, price, size
+
+
+def bitstamp(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
+    """Order messages alone, which imply the trades. Snapshots have no ids, and are passed over."""
+    kinds = {"order_created": ev.ADD, "order_changed": ev.MATCH, "order_deleted": ev.DELETE}
+    if label in kinds:
+        side = {0: BUY, 1: SELL}[int(message["order_type"])]
+        yield kinds[label], side, int(message["id"]), float(message["price"]), float(message["amount"])
+
+
+def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Events]:
+    n_untimed = 0
+    with progress(f"Reading {text.name}") as report:
+        for first, lines, share_done in text.lines():
+            rows = []
+            for number, line in enumerate(lines, first):
+                try:
+                    rows += [(*row, number) for row in _events_of(line, parse, reading)]
+                except json.JSONDecodeError as error:
+                    cause = f"it is not valid JSON ({error.msg}); is the file cut short?"
+                    raise text.error(cause, number) from None
+                except KeyError as error:
+                    raise text.error(f"the field or value {error} is missing or unknown", number) from None
+                except (AttributeError, TypeError, ValueError) as error:
+                    raise text.error(f"the message cannot be read ({error})", number) from None
+            reading.check_symbols(text.error)
+            if rows:
+                events = _as_events(rows, has_ids=parse is bitstamp)
+                n_untimed = n_untimed + len(rows) if (events.time == ev.NO_TIME).all() else 0
+                if n_untimed > _MAX_UNTIMED:
+                    break
+                yield events
+            report(share_done)
+    if n_untimed and (n_untimed > _MAX_UNTIMED or first == 1):
+        raise text.error("its messages have no times; start each line with the time of receipt")
+    reading.check_symbols(text.error, is_end=True)
+
+
+def _events_of(line: str, parse: Parser, reading: Reading) -> Iterator[tuple[Any, ...]]:
+    """Lines that are not messages, such as a recorder's notes, give none."""
+    if not (parts := _MESSAGE.match(line)):
+        return
+    message = json.loads(parts[3])
+    stamp = float(parts[1] or message.get("timestampms") or message.get("timestamp") or 0)
+    time = round(stamp * (unix_unit(stamp) / 1000)) * 1000 if stamp else ev.NO_TIME
+    if stamp and not 0 < time < 2**63:
+        raise ValueError(f"{stamp} is not a Unix time")
+    for event in parse(message, parts[2], reading):
+        if not (0 <= event[3] < math.inf and 0 <= event[4] < math.inf):
+            raise ValueError("a price or size is below 0, or not a number")
+        yield time, *event
+
+
+def _as_events(rows: list[tuple[Any, ...]], has_ids: bool) -> Events:
+    time, kind, side, order, price, size, line = map(np.array, zip(*rows, strict=True))
+    if has_ids:
+        kind = bitstamp_kinds(kind, size)
+    else:
+        order = (side * price).astype(float).view(np.int64)  # a level is an order named by its key
+    return Events.of(time, kind, side, order, price, size, np.full(len(rows), np.nan), line)

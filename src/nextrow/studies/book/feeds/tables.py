@@ -1,0 +1,170 @@
+"""The four tabular feeds."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from nextrow.data.table import Table
+from nextrow.engine.columns import column_key
+from nextrow.studies.book import events as ev
+from nextrow.studies.book.events import BUY, SELL, Events
+from nextrow.studies.book.feeds.rows import Reading, Rows, has_any, nanoseconds, read_rows
+
+LOBSTER_COLUMNS = ("time", "type", "order_id", "size", "price", "direction")
+
+_NEVER_REST = ("market", "immediate", "fill-or-kill", "auction", "block", "indication")
+_SATOSHI = 1e8
+_DATABENTO_SNAPSHOT, _DATABENTO_TOP_ONLY = 32, 64
+_DATABENTO_SCALE, _DATABENTO_NO_PRICE = 1e9, 9e18
+# Units are judged from the first rows alone, so that later rows cannot change earlier bars.
+_ROWS_FOR_UNITS = 100
+
+
+def gemini_orders(table: Table, reading: Reading) -> Iterator[Events]:
+    def in_any_unit(name: str) -> str:
+        """The file's column, whose name ends in the pair's unit: Limit Price (USD)."""
+        key = column_key(name)
+        found = [c for c in table.columns if column_key(c.partition("(")[0]) == key]
+        return found[0] if found else table.require([name])[0]
+
+    layout = {
+        "date": (in_any_unit("Event Date"), "word"),
+        "clock": (in_any_unit("Event Time"), "word"),
+        "millis": (in_any_unit("Event Millis"), "number"),
+        "order": (in_any_unit("Order ID"), "whole"),
+        "options": (table.find("Execution Options"), "word"),
+        "kind": (in_any_unit("Event Type"), "word"),
+        "symbol": (table.find("Symbol"), "word"),
+        "type": (in_any_unit("Order Type"), "word"),
+        "side": (in_any_unit("Side"), "word"),
+        "price": (in_any_unit("Limit Price"), "number"),
+        "original": (in_any_unit("Original Quantity"), "number"),
+        "filled": (in_any_unit("Fill Quantity"), "number"),
+        "left": (in_any_unit("Remaining Quantity"), "number"),
+    }
+    kinds = {"initial": ev.SEED, "place": ev.ADD, "cancel": ev.DELETE, "fill": ev.MATCH}
+    for rows in read_rows(table, layout, reading):
+        kind, side = rows.choice("kind", kinds), rows.choice("side", {"buy": BUY, "sell": SELL})
+        rests = rows.each("type", _may_rest)
+        if "options" in rows.columns:
+            rests &= rows.each("options", _may_rest)
+        is_fill, is_cancel = kind == ev.MATCH, kind == ev.DELETE
+        # A new order is placed whole, whatever was left of it by the time that its row was written.
+        left = rows.number("left", needed=rests & is_fill)
+        is_whole = (kind == ev.ADD) | (np.isnan(left) & ~is_fill)
+        original = rows.number("original", needed=rests & is_whole & ~is_cancel)
+        size = np.fmax(np.where(is_whole, original, left), 0)
+        price = np.where(rests, rows.number("price", needed=rests & ~is_cancel), np.nan)
+        time = _gemini_times(rows, reading, is_dated=kind != ev.SEED)
+        filled = rows.number("filled", needed=is_fill)
+        yield Events.of(time, kind, side, rows.whole("order"), price, size, filled, rows.lines)
+
+
+def _may_rest(text: str) -> bool:
+    return not has_any(re.sub(r"[\s_]", "-", text), _NEVER_REST)
+
+
+def _gemini_times(rows: Rows, reading: Reading, is_dated: np.ndarray) -> np.ndarray:
+    """The rows of a snapshot can carry the dates of their orders, so these are not read."""
+    time = np.full(len(is_dated), ev.NO_TIME)
+    if is_dated.any():
+        rows = rows.where(is_dated)
+        millis = rows.number("millis", needed=True)
+        rows.refuse(millis >= 1000, "millis", "it must be the milliseconds, from 0 to 999")
+        seconds = np.floor(rows.time_of_day("clock")) + millis / 1000
+        time[is_dated] = rows.midnights("date", reading.date_order) + nanoseconds(seconds)
+    return time
+
+
+def bitstamp_orders(table: Table, reading: Reading) -> Iterator[Events]:
+    names = ("id", "timestamp", "price", "volume", "action", "direction")
+    cells = ("whole", "whole", "number", "number", "word", "word")
+    layout = dict(zip(names, zip(table.require(names), cells, strict=True), strict=True))
+    kinds = {"created": ev.ADD, "changed": ev.MATCH, "deleted": ev.DELETE}
+    sides = {"bid": BUY, "ask": SELL, "buy": BUY, "sell": SELL}
+    unit = 0.0
+    for rows in read_rows(table, layout | {"symbol": (table.find("symbol"), "word")}, reading):
+        size = rows.number("volume", needed=True)
+        unit = unit or (_SATOSHI if _are_scaled(size, least=1e4) else 1.0)
+        yield Events.of(
+            rows.instants("timestamp", reading.date_order),
+            bitstamp_kinds(rows.choice("action", kinds), size),
+            rows.choice("direction", sides),
+            rows.whole("id"),
+            rows.number("price", needed=True),
+            size / unit,
+            np.full(len(size), np.nan),
+            rows.lines,
+        )
+
+
+def bitstamp_kinds(kind: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The feed has no trades. A delete with nothing left was a fill, and any other a cancel."""
+    return np.where((kind == ev.DELETE) & (size == 0), np.int8(ev.MATCH), kind)
+
+
+def _are_scaled(values: np.ndarray, least: float) -> bool:
+    """Whether these are whole counts of a tiny unit, and not amounts."""
+    first = values[:_ROWS_FOR_UNITS]
+    first = first[first > 0]
+    return len(first) > 0 and bool((first % 1 == 0).all() and np.median(first) >= least)
+
+
+def databento_orders(table: Table, reading: Reading) -> Iterator[Events]:
+    names = ("action", "side", "price", "size", "order_id")
+    cells = ("word", "word", "number", "number", "whole")
+    layout: dict[str, tuple[str | None, str]] = {
+        **dict(zip(names, zip(table.require(names), cells, strict=True), strict=True)),
+        # The time of receipt never steps back, and is when a trader could have known.
+        "time": (table.find("ts_recv", "ts_event"), "whole"),
+        "flags": (table.find("flags"), "whole"),
+        "symbol": (table.find("symbol", "instrument_id"), "word"),
+    }
+    if table.find("bid_px_00"):
+        raise table.error("it is Databento's book by price; the order events (MBO) are needed")
+    kinds = {"a": ev.ADD, "c": ev.REDUCE, "m": ev.CHANGE, "r": ev.CLEAR}
+    kinds |= {"t": ev.TRADE, "f": ev.FILL, "n": ev.NOTHING}
+    scale = 0.0
+    for rows in read_rows(table, layout, reading):
+        kind = rows.choice("action", kinds)
+        side = rows.choice("side", {"b": BUY, "a": SELL, "n": 0})
+        is_priced = (kind == ev.ADD) | (kind == ev.CHANGE)
+        rows.refuse(is_priced & (side == 0), "side", "an order must be on side B or A")
+        price = rows.number("price", needed=is_priced)
+        price = np.where(price < _DATABENTO_NO_PRICE, price, np.nan)
+        if not scale and is_priced.any():
+            scale = _DATABENTO_SCALE if _are_scaled(price[is_priced], least=1e6) else 1.0
+        if "flags" in rows.columns:
+            flags = rows.whole("flags")
+            cause = "this venue gives only the top of its book, and not its orders"
+            rows.refuse(flags & _DATABENTO_TOP_ONLY > 0, "flags", cause)
+            kind[(kind == ev.ADD) & (flags & _DATABENTO_SNAPSHOT > 0)] = ev.SEED
+        size = rows.number("size", needed=(kind != ev.CLEAR) & (kind != ev.NOTHING))
+        time, order = rows.instants("time", reading.date_order), rows.whole("order_id")
+        yield Events.of(time, kind, side, order, price / (scale or 1), size, size, rows.lines)
+
+
+def lobster_messages(table: Table, reading: Reading) -> Iterator[Events]:
+    """The rows have no date. LOBSTER puts it in the file's name; without one, it is 1970-01-01."""
+    date = re.search(r"\d{4}-(0\d|1[0-2])-([0-2]\d|3[01])", Path(table.name).name)
+    try:
+        midnight = np.datetime64(date[0] if date else "1970-01-01", "ns").astype(np.int64)
+    except ValueError:
+        raise table.error("the date in its name is not in the calendar") from None
+    cells = ("number", "number", "whole", "number", "number", "number")
+    columns = zip(table.require(LOBSTER_COLUMNS), cells, strict=True)
+    kinds = np.array([ev.NOTHING, ev.ADD, ev.REDUCE, ev.DELETE, ev.EXECUTE, ev.TRADE, ev.TRADE, ev.HALT])
+    for rows in read_rows(table, dict(zip(LOBSTER_COLUMNS, columns, strict=True)), reading):
+        code, side, seconds = rows.number("type"), rows.number("direction"), rows.number("time", True)
+        rows.refuse(~np.isin(code, np.arange(1, 8)), "type", "it must be a type from 1 to 7")
+        rows.refuse((np.abs(side) != 1) & (code < 6), "direction", "it must be 1 or -1")
+        rows.refuse(seconds > 2 * 86400, "time", "it must be seconds after midnight")
+        kind, price = kinds[code.astype(int)], rows.number("price", needed=code < 5)
+        # In a halt message, the price is -1 for a halt, 0 when quoting resumes and 1 for trading.
+        kind[(code == 7) & (price == 1)] = ev.RESUME
+        # A hidden execution names the resting side, and an auction has no taker.
+        side = np.select([code == 5, code > 5], [-side, 0], side)
+        size, time = rows.number("size", needed=code < 7), midnight + nanoseconds(seconds)
+        yield Events.of(time, kind, side, rows.whole("order_id"), price / 1e4, size, size, rows.lines)

@@ -1,0 +1,129 @@
+"""Drive the kernels from Python: hand out closed bars, and grow the arrays when they fill."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrow.studies.book.events import SECOND, Events, Feed
+from nextrow.studies.book.rebuild import clock
+from nextrow.studies.book.rebuild.ladder import insert_orders
+from nextrow.studies.book.rebuild.state import (
+    ASKS,
+    BAR,
+    BIDS,
+    LEVEL,
+    LONG_AGO,
+    ORDER,
+    REPAIRS,
+    STATUS,
+    Book,
+)
+from nextrow.studies.book.settings import BarSettings
+
+_BARS_AT_ONCE, _FIRST_CAPACITY, _N_ENDED_IDS = 1 << 13, 1 << 10, 1 << 14
+
+
+class RawBars(NamedTuple):
+    """Closed bars, as `Book.bars` and `Book.depth` hold them."""
+
+    bars: np.ndarray
+    depth: np.ndarray
+
+
+class Replay:
+    """The book of one feed."""
+
+    def __init__(self, feed: Feed, settings: BarSettings) -> None:
+        self._feed = feed
+        self._book = Book(
+            status=np.zeros(1, STATUS),
+            levels=np.zeros((2, _FIRST_CAPACITY), LEVEL),
+            n_levels=np.zeros(2, np.int64),
+            orders=np.zeros(_FIRST_CAPACITY, ORDER),
+            ended=np.full(_N_ENDED_IDS, LONG_AGO),
+            bars=np.zeros(_BARS_AT_ONCE + 1, BAR),
+            depth=np.zeros((_BARS_AT_ONCE + 1, 2, 2, settings.n_levels)),
+        )
+        settle = feed.settle_seconds if settings.settle_seconds is None else settings.settle_seconds
+        self._status = status = self._book.status[0]
+        status["bar_length"], status["reuses_ids"] = settings.bar_ms * 10**6, feed.reuses_ids
+        status["settle"], status["quiet"] = settle * SECOND, settings.quiet_seconds * SECOND
+        for name in ("clock", "bar_end", "crossed_since", "matched_at"):
+            status[name] = LONG_AGO
+
+    def __iter__(self) -> Iterator[RawBars]:
+        """All bars of the feed. The last holds what there is of its second."""
+        for events in self._feed.batches:
+            yield from self.apply(events)
+        yield from self.apply(Events.of(*[()] * len(Events._fields)), is_last=True)
+        if 2 * self._status["late_events"] > self._status["n_applied"]:
+            raise self._feed.error("most events are older than one before them; sort them by time")
+        if not self._status["n_bars"]:
+            raise self._feed.error("the book never has both a bid and an ask, so it gives no bars")
+        yield self._take_bars()
+
+    def apply(self, events: Events, is_last: bool = False) -> Iterator[RawBars]:
+        """Apply events, and give closed bars whenever many have gathered."""
+        start = 0
+        while True:
+            start, reason = clock.advance(self._book, events, start, is_last)
+            if reason == clock.DONE:
+                return
+            if reason == clock.BARS_FULL:
+                yield self._take_bars()
+            elif reason == clock.BOOK_FULL:
+                self._make_room()
+            else:
+                raise self._feed.error(_CLOCK_FAULTS[reason], int(events.line[max(start, 0)]))
+
+    def levels(self, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Price, size and number of orders of the best bids and asks now, as (n, 3) arrays."""
+        bids, asks = (self._side(side)[::-1][:n_levels] for side in (BIDS, ASKS))
+        return (
+            np.column_stack([bids["key"], bids["size"], bids["n_orders"]]),
+            np.column_stack([-asks["key"], asks["size"], asks["n_orders"]]),
+        )
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: int(self._status[f"n_{name}"]) for name in ("applied", "snapshots")}
+
+    @property
+    def repairs(self) -> dict[str, int]:
+        return {name: int(self._status[name]) for name in REPAIRS}
+
+    def _side(self, side: int) -> np.ndarray:
+        levels = self._book.levels[side, : self._book.n_levels[side]]
+        return levels[levels["n_orders"] > 0]
+
+    def _take_bars(self) -> RawBars:
+        book, n = self._book, self._status["n_bars"]
+        closed = RawBars(book.bars[:n].copy(), book.depth[:n].copy())
+        book.bars[0], book.depth[0] = book.bars[n], book.depth[n]
+        book.bars[1:].view(np.uint8)[:] = 0
+        self._status["n_bars"] = 0
+        return closed
+
+    def _make_room(self) -> None:
+        """Forget evicted orders and close the holes, and size the arrays for what is left."""
+        book, sides = self._book, [self._side(BIDS), self._side(ASKS)]
+        births = np.concatenate(sides)["born"]
+        live = book.orders[(book.orders["size"] > 0) & np.isin(book.orders["born"], births)]
+        orders = np.zeros(max(_FIRST_CAPACITY, 1 << (6 * len(live)).bit_length()), ORDER)
+        insert_orders(live, orders)
+        self._status["n_orders"] = len(live)
+        book.n_levels[:] = [len(side) for side in sides]
+        levels = np.zeros((2, max(book.levels.shape[1], 4 * book.n_levels.max())), LEVEL)
+        for ladder, side in zip(levels, sides, strict=True):
+            ladder[: len(side)] = side
+        self._book = book._replace(orders=orders, levels=levels)
+
+
+_CLOCK_FAULTS = {
+    clock.GAP_TOO_LONG: f"the time jumps ahead by more than {clock.MAX_GAP_DAYS} days; "
+    "correct it, or split the file there",
+    clock.NOT_IN_ORDER: f"from about here, {clock.MAX_VERY_LATE:,} events in a row are more than "
+    f"{clock.VERY_LATE_SECONDS} s older than one before them; sort the file by time, or correct "
+    "the time just before this place",
+}
