@@ -78,12 +78,14 @@ class Fitted(NamedTuple):
     """A trained model.
 
     `predict` gives (n, n_targets) probabilities or values from the framework itself, and
-    `export` gives the engine program that does the same.
+    `export` gives the engine program that does the same. LightGBM also has `split_gains`: how much
+    the splits on each feature lowered the training loss.
     """
 
     predict: Callable[[np.ndarray], np.ndarray]
     export: Callable[[], Program]
     rounds: int
+    split_gains: Callable[[], np.ndarray] | None = None
 
 
 class Learner(Kinded):

@@ -43,10 +43,12 @@ class TreeLearner(Learner):
             program.add("concat", *(program.attach(b.export(), INPUT) for b in boosters))
             return program
 
+        gains = [booster.split_gains for booster in boosters if booster.split_gains]
         return Fitted(
             lambda features: np.column_stack([booster.predict(features) for booster in boosters]),
             export,
             median_low(booster.rounds for booster in boosters),
+            (lambda: np.sum([gain() for gain in gains], axis=0)) if gains else None,
         )
 
 
@@ -106,6 +108,7 @@ class LightGBM(TreeLearner):
                 lambda features: booster.predict(features, num_threads=training.n_threads),
                 lambda: lightgbm_program(booster),
                 max(booster.best_iteration or booster.current_iteration(), 1),
+                lambda: booster.feature_importance("gain"),
             )
 
         # Binning is the slow part, so all targets share it.
