@@ -115,9 +115,15 @@ def features(events):
         bar[f"{name}_depth_1"], bar[f"{name}_depth_5"] = sizes[:, 0], sizes.sum(axis=1)
         bar[f"{name}_entropy"] = -(shares * np.log(shares)).sum(axis=1)
         bar[f"{name}_hhi"] = (shares**2).sum(axis=1)
-        bar[f"{name}_slope"] = sizes[:, 1:].sum(axis=1) / abs(1e4 * (prices[:, 4] / prices[:, 0] - 1))
+        bar[f"{name}_slope"] = sizes[:, 1:].sum(axis=1) / abs(
+            1e4 * (prices[:, 4] / prices[:, 0] - 1)
+        )
     bar["depth_ratio"] = bar["bid_depth_5"] / bar["ask_depth_5"]
-    mixes = {"imbalance_1": np.eye(5)[0], "imbalance_5": np.ones(5), "depth_pressure": 1 / np.arange(1, 6)}
+    mixes = {
+        "imbalance_1": np.eye(5)[0],
+        "imbalance_5": np.ones(5),
+        "depth_pressure": 1 / np.arange(1, 6),
+    }
     bar |= {name: (bids - asks) @ mix / ((bids + asks) @ mix) for name, mix in mixes.items()}
     bars = pd.DataFrame(bar, depth.index)
     bars = bars.join(flow_features(flows).reindex(bars.index, fill_value=0))

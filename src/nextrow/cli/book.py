@@ -1,7 +1,110 @@
 """The `nextrow book` commands."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+from nextrow.cli.options import Sets
+from nextrow.studies import book
 
 app = typer.Typer(
     help="Order-book timing: from raw events to a backtest after costs.", no_args_is_help=True
 )
+
+_READING = "Reading the events"
+Events = Annotated[Path, Argument(help="Gemini, Bitstamp, Databento MBO or LOBSTER events.")]
+EventsOrBars = Annotated[Path, Argument(help="Events, or the bars that `features` made of them.")]
+Out = Annotated[Path, Option(help="The folder for the results.")]
+Config = Annotated[Path | None, Option(help="A TOML file of settings; see docs/book.md.")]
+Workers = Annotated[int | None, Option(help="Folds at once.", show_default="one a core")]
+Symbol = Annotated[
+    str | None, Option(help="The symbol to keep, if there are several.", rich_help_panel=_READING)
+]
+Decimal = Annotated[
+    str | None,
+    Option(help="The decimal mark, . or , if it is ambiguous.", rich_help_panel=_READING),
+]
+DateOrder = Annotated[
+    str | None, Option(help="dmy, mdy or ymd, if dates are ambiguous.", rich_help_panel=_READING)
+]
+
+
+@app.command()
+def synth(
+    out: Annotated[Path, Option(help="A .csv (or .csv.gz) or .parquet file.")] = Path(
+        "data/book-events.csv"
+    ),
+    hours: Annotated[float, Option(help="How long the feed runs.")] = 12,
+    rate: Annotated[float, Option(help="About this many events a second.")] = 10,
+    edge: Annotated[float, Option(help="The planted edge's strength; 0 is a random walk.")] = 1.0,
+    lost_deletes: Annotated[float, Option(help="The share of cancels to leave out.")] = 0.0,
+    layout: Annotated[str, Option(help="gemini or bitstamp.")] = "gemini",
+    seed: Annotated[int, Option(help="Another seed draws another path.")] = 0,
+) -> None:
+    """Write a synthetic feed of order events, with a planted edge."""
+    path = book.make_feed(
+        out, hours=hours, rate=rate, edge=edge, lost_deletes=lost_deletes, layout=layout, seed=seed
+    )
+    print(f"Wrote {path} (synthetic)")
+
+
+@app.command()
+def features(
+    events: Events,
+    out: Out = Path("models/book-features"),
+    config: Config = None,
+    overrides: Sets = None,
+    symbol: Symbol = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Rebuild the book, and write one-second bars with their features."""
+    result = book.build_features(
+        events, out, config=config, overrides=overrides or (),
+        symbol=symbol, decimal=decimal, date_order=date_order,
+    )  # fmt: skip
+    print(result)
+
+
+@app.command()
+def backtest(
+    events: EventsOrBars,
+    out: Out = Path("models/book-backtest"),
+    config: Config = None,
+    overrides: Sets = None,
+    workers: Workers = None,
+    symbol: Symbol = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Forecast the mid on purged walk-forward folds, and trade the forecasts after costs."""
+    result = book.backtest(
+        events, out, config=config, overrides=overrides or (), workers=workers,
+        symbol=symbol, decimal=decimal, date_order=date_order,
+    )  # fmt: skip
+    print(result)
+
+
+@app.command()
+def search(
+    events: EventsOrBars,
+    out: Out = Path("models/book-search"),
+    trials: Annotated[int, Option(help="In all; the same --out goes on from its history.")] = 20,
+    sampler: Annotated[str, Option(help="optuna or random.")] = "optuna",
+    holdout: Annotated[float, Option(help="The last share of the time, left untouched.")] = 0.25,
+    config: Config = None,
+    overrides: Sets = None,
+    workers: Workers = None,
+    symbol: Symbol = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Search the model and the thresholds, and report on a last period that no trial saw."""
+    result = book.search(
+        events, out, trials=trials, sampler=sampler, holdout=holdout, config=config,
+        overrides=overrides or (), workers=workers,
+        symbol=symbol, decimal=decimal, date_order=date_order,
+    )  # fmt: skip
+    print(result)

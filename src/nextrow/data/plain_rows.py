@@ -92,7 +92,9 @@ def _split(
             if longest > 8 * _N_PIECES:
                 return False
             if kind == _WORD:
-                n_words[j] = _number_words(scratch, n, words[j], slots[j], n_words[j], codes[j, first:])
+                n_words[j] = _number_words(
+                    scratch, n, words[j], slots[j], n_words[j], codes[j, first:]
+                )
                 is_plain, j = n_words[j] <= _MAX_WORDS, j + 1
             else:
                 is_plain = longest <= 19 and _read_digits(scratch, n, (longest + 7) // 8)

@@ -41,7 +41,9 @@ class BarStream:
             "n_events": counts["applied"],
             "n_snapshots": counts["snapshots"],
             "repairs": self._replay.repairs,
-            "settings": self._settings.model_dump(mode="json", include=set(BarSettings.model_fields)),
+            "settings": self._settings.model_dump(
+                mode="json", include=set(BarSettings.model_fields)
+            ),
         }
 
     def write(self, path: Path) -> None:
@@ -60,6 +62,12 @@ class Bars(NamedTuple):
     frame: pl.DataFrame
     facts: dict[str, Any]
     name: str
+
+
+def feed_facts(bars: pl.DataFrame, facts: dict[str, Any], name: str) -> dict[str, Any]:
+    """What a report says of its feed."""
+    span = {"first": str(bars["time"][0]), "last": str(bars["time"][-1]), "n_bars": len(bars)}
+    return {"name": name, **span, **facts}
 
 
 def name_of(source: Any) -> str:
@@ -98,7 +106,9 @@ def _check_bars(table: Any, frame: pl.DataFrame, settings: BarSettings, built_wi
     rows, steps = np.arange(len(frame)) + 1, frame["time"].diff().dt.total_milliseconds().to_numpy()
     cause = f"bars must be {settings.bar_ms} ms apart, with no gaps; for another length, set bar_ms"
     table.refuse(steps[1:] != settings.bar_ms, rows[1:], "time", cause)
-    bid, ask = (frame[name].cast(float, strict=False).to_numpy() for name in ("best_bid", "best_ask"))
+    bid, ask = (
+        frame[name].cast(float, strict=False).to_numpy() for name in ("best_bid", "best_ask")
+    )
     is_sound = (bid > 0) & (bid <= ask) & (ask < np.inf)
     table.refuse(~is_sound, rows, "best_bid", "it must be above 0, and not above the ask")
 

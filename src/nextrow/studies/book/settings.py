@@ -1,4 +1,4 @@
-"""What a user can change about the bars."""
+"""What a user can change about the bars, and about the study."""
 
 import math
 import tomllib
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nextrow.engine.errors import NextrowError
 from nextrow.settings import Settings
@@ -61,3 +61,84 @@ class BarSettings(Settings):
             is_nested = name and isinstance(getattr(self, group, None), Settings)
             values |= {group: values.get(group, {}) | {name: value}} if is_nested else {key: value}
         return self.parse(values, "the settings")
+
+
+class Model(Settings):
+    """The settings of `nextrow.LightGBM` that apply here."""
+
+    rounds: int = Field(default=300, ge=1)
+    patience: int = Field(default=30, ge=1)
+    learning_rate: float = Field(default=0.05, gt=0, le=1)
+    n_leaves: int = Field(default=15, ge=2, le=4096)
+    min_leaf_rows: int = Field(default=100, ge=1)
+    feature_share: float = Field(default=0.3, gt=0, le=1)
+    row_share: float = Field(default=0.8, gt=0, le=1)
+    l2: float = Field(default=10.0, ge=0)
+
+
+class StudySettings(BarSettings):
+    """
+    Attributes
+    ----------
+    horizon_seconds : int
+        How far ahead a label looks. It is also the length of each purge.
+    fee : float
+        Paid on each entry and each exit, as a share of the value traded.
+    mild_return, cost_multiplier : float
+        A return is mild within max(mild_return, cost_multiplier x (two fees + the spread)).
+    stop_share : float
+        The last share of each fold's training time, which decides when boosting stops.
+    stride_seconds : float, optional
+        Train on one bar in this long, since neighbours share their label. By default, horizon / 36.
+    smoothing_seconds, min_hold_seconds : float, optional
+        The signal's span, and the shortest trade. By default, max(60, horizon / 3).
+    window_minutes, buy_quantile, close_quantile : float
+        The thresholds are these quantiles of the signal over this long before each bar.
+    hurdle : float
+        Buy only if the expected return is above this many round trips' cost. 0 turns it off.
+    close_position : bool
+        Sell at the last bar. Otherwise an open position is valued at the mid.
+    """
+
+    horizon_seconds: int = Field(default=180, ge=1)
+    fee: float = Field(default=0.001, ge=0, le=0.02)
+    mild_return: float = Field(default=0.0001, ge=0, lt=1)
+    cost_multiplier: float = Field(default=1.0, ge=0)
+    n_folds: int = Field(default=5, ge=1, le=100)
+    stop_share: float = Field(default=0.2, ge=0.05, le=0.5)
+    stride_seconds: float | None = Field(default=None, gt=0)
+    model: Model = Model()
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    smoothing_seconds: float | None = Field(default=None, gt=0)
+    window_minutes: float = Field(default=60, gt=0, le=10**5)
+    buy_quantile: float = Field(default=0.9, ge=0, le=1)
+    close_quantile: float = Field(default=0.1, ge=0, le=1)
+    hurdle: float = Field(default=1.0, ge=0)
+    min_hold_seconds: float | None = Field(default=None, ge=0, le=10**8)
+    close_position: bool = True
+
+    @model_validator(mode="after")
+    def _check_quantiles(self) -> Self:
+        if self.close_quantile > self.buy_quantile:
+            raise ValueError("close_quantile must not be above buy_quantile")
+        return self
+
+    @property
+    def horizon(self) -> int:
+        """In bars, as are the next three."""
+        return self.n_bars(self.horizon_seconds)
+
+    @property
+    def stride(self) -> int:
+        return max(1, self.n_bars(self.stride_seconds or self.horizon_seconds / 36))
+
+    @property
+    def smoothing(self) -> int:
+        return max(1, self._or_usual(self.smoothing_seconds))
+
+    @property
+    def min_hold(self) -> int:
+        return max(1, self._or_usual(self.min_hold_seconds))
+
+    def _or_usual(self, seconds: float | None) -> int:
+        return self.n_bars(max(60, self.horizon_seconds // 3) if seconds is None else seconds)

@@ -73,7 +73,10 @@ def make_feed(
 def _events(market: _Market, report: Callable[[float], None]) -> Iterator[pl.DataFrame]:
     paths, actions, losses = np.random.default_rng(market.seed).spawn(3)
     step = _STEP_MS / 1000
-    n_steps, steps_at_once = int(market.hours * 3600 / step) + 1, int(_EVENTS_AT_ONCE / (market.rate + 10))
+    n_steps, steps_at_once = (
+        int(market.hours * 3600 / step) + 1,
+        int(_EVENTS_AT_ONCE / (market.rate + 10)),
+    )
     orders = np.zeros(2 * int(np.clip(2 * market.rate, 20, 1000)), _ORDER)
     orders["side"] = np.resize([1, -1], len(orders))
     counts, last_mood, last_fair = np.zeros(1, _COUNTS), 0, float(_START_CENTS)
@@ -87,7 +90,9 @@ def _events(market: _Market, report: Callable[[float], None]) -> Iterator[pl.Dat
         while done < n:
             out, counts["n_out"] = np.empty((_EVENTS_AT_ONCE, len(_FIELDS)), np.int64), 0
             seed = actions.integers(2**31)
-            done += _trade(fair[done:], mood[done:], first + done, market.rate, seed, orders, counts, out)
+            done += _trade(
+                fair[done:], mood[done:], first + done, market.rate, seed, orders, counts, out
+            )
             frame = pl.DataFrame(out[: counts["n_out"][0]], _FIELDS, orient="row")
             frame = frame.with_row_index("event", counts["n_events"][0] - len(frame) + 1)
             is_kept = losses.random(len(frame)) >= market.lost_deletes
@@ -123,7 +128,12 @@ def _trade(
                 _place(order, _PLACE if step else _INITIAL, fair[i], mood[i], counts, out)
         n_actions = int(min((step + 1) * rate * _STEP_MS / 1000 - counts.n_events, rate) / 2)
         for action in range(max(n_actions, 1 if _uniform() < 0.2 else 0)):
-            counts.ms = _START_MS + step * _STEP_MS + 1 + int((action + _uniform()) * (_STEP_MS - 1) / max(n_actions, 1))
+            counts.ms = (
+                _START_MS
+                + step * _STEP_MS
+                + 1
+                + int((action + _uniform()) * (_STEP_MS - 1) / max(n_actions, 1))
+            )
             if _uniform() < _TRADE_SHARE:
                 _take(orders, 1 if _uniform() < 0.5 + 0.25 * mood[i] else -1, counts, out)
             else:
@@ -156,7 +166,9 @@ def _place(order: Any, kind: int, fair: float, mood: int, counts: Any, out: np.n
 
 @kernel
 def _cancel(order: Any, counts: Any, out: np.ndarray) -> None:
-    _write(out, counts, (_CANCEL, 0, order.id, order.side, order.cents, order.original, 0, order.left))
+    _write(
+        out, counts, (_CANCEL, 0, order.id, order.side, order.cents, order.original, 0, order.left)
+    )
     order.left = 0
 
 

@@ -30,9 +30,16 @@ _TABLES = (
     ("Gemini orders", [["Event Type"], ["Event Millis", "Event Date"]], tables.gemini_orders, {}),
     ("Bitstamp orders", [["action"], ["direction", "volume"]], tables.bitstamp_orders, _BITSTAMP),
     ("Databento MBO", [["action"], ["ts_recv", "ts_event"]], tables.databento_orders, _REUSES_IDS),
-    ("LOBSTER messages", [[c] for c in tables.LOBSTER_COLUMNS], tables.lobster_messages, _REUSES_IDS),
+    (
+        "LOBSTER messages",
+        [[c] for c in tables.LOBSTER_COLUMNS],
+        tables.lobster_messages,
+        _REUSES_IDS,
+    ),
 )
-_LOBSTER_ROW = re.compile(r"\s*\d{1,6}(?:([.,])\d+)?([,;\t|]) *[1-7]\2(?: *-?\d+\2){3} *-?[01]\s*(\2.*)?")
+_LOBSTER_ROW = re.compile(
+    r"\s*\d{1,6}(?:([.,])\d+)?([,;\t|]) *[1-7]\2(?: *-?\d+\2){3} *-?[01]\s*(\2.*)?"
+)
 _KNOWN = (
     "The layouts that are read: Gemini's order-level CSV (Event Date, Event Time, Event Millis, "
     "Order ID, Event Type, ...), Gemini's websocket v1 and v2 (a JSON message a line), Bitstamp "

@@ -48,7 +48,9 @@ def gemini_v2(message: dict[str, Any], label: str, reading: Reading) -> Iterator
     if not reading.keeps(message["symbol"]):
         return
     if message["type"] == "trade":
-        yield from _trade(_SIDES[message["side"]], float(message["price"]), float(message["quantity"]))
+        yield from _trade(
+            _SIDES[message["side"]], float(message["price"]), float(message["quantity"])
+        )
         return
     # The snapshot after a reconnection is known by its list of earlier trades, which are not flow.
     if is_snapshot := is_first or "trades" in message:
@@ -68,7 +70,13 @@ def bitstamp(message: dict[str, Any], label: str, reading: Reading) -> Iterator[
     kinds = {"order_created": ev.ADD, "order_changed": ev.MATCH, "order_deleted": ev.DELETE}
     if label in kinds:
         side = {0: BUY, 1: SELL}[int(message["order_type"])]
-        yield kinds[label], side, int(message["id"]), float(message["price"]), float(message["amount"])
+        yield (
+            kinds[label],
+            side,
+            int(message["id"]),
+            float(message["price"]),
+            float(message["amount"]),
+        )
 
 
 def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Events]:
@@ -83,7 +91,9 @@ def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Even
                     cause = f"it is not valid JSON ({error.msg}); is the file cut short?"
                     raise text.error(cause, number) from None
                 except KeyError as error:
-                    raise text.error(f"the field or value {error} is missing or unknown", number) from None
+                    raise text.error(
+                        f"the field or value {error} is missing or unknown", number
+                    ) from None
                 except (AttributeError, TypeError, ValueError) as error:
                     raise text.error(f"the message cannot be read ({error})", number) from None
             reading.check_symbols(text.error)

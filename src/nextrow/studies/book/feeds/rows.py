@@ -41,7 +41,12 @@ class Rows:
     """A batch of rows, whose columns go by the names that the layout gives them."""
 
     def __init__(
-        self, table: Table, frame: pl.DataFrame, lines: np.ndarray, columns: Mapping[str, str], has_all_words: bool = False
+        self,
+        table: Table,
+        frame: pl.DataFrame,
+        lines: np.ndarray,
+        columns: Mapping[str, str],
+        has_all_words: bool = False,
     ) -> None:
         """`has_all_words` says that each category of an Enum column occurs in these rows."""
         self._has_all_words = has_all_words
@@ -120,7 +125,11 @@ class Rows:
             iso = values.str.replace(" ", "T", literal=True).str.replace(r"(Z|\+00:?00)$", "")
             if (stamps := iso.str.to_datetime(_ISO, time_unit="ns", strict=False)).has_nulls():
                 zoned = _ISO + "%#z"
-                stamps = iso.str.to_datetime(zoned, time_unit="ns", strict=False).cast(stamps.dtype).fill_null(stamps)
+                stamps = (
+                    iso.str.to_datetime(zoned, time_unit="ns", strict=False)
+                    .cast(stamps.dtype)
+                    .fill_null(stamps)
+                )
             if stamps.has_nulls():
                 days, which = self._days(name, order)
                 return (_start_of(days.day) + nanoseconds(days.second)).take(which)
@@ -142,7 +151,9 @@ class Rows:
     def _days(self, name: str, order: DateOrder | None) -> tuple[Days, np.ndarray]:
         texts, which = self.spellings(name)
         # Texts are numbered as they first appear.
-        line_of = self.lines[np.maximum.accumulate(which).searchsorted(np.arange(len(texts), dtype=which.dtype))]
+        line_of = self.lines[
+            np.maximum.accumulate(which).searchsorted(np.arange(len(texts), dtype=which.dtype))
+        ]
         days = parse_days(self.table, texts, line_of, order)
         cause = "it must be a date, such as 2021-04-17"
         self.table.refuse(days.day < 19700101, line_of, texts.name, cause)

@@ -155,9 +155,15 @@ def lobster_messages(table: Table, reading: Reading) -> Iterator[Events]:
         raise table.error("the date in its name is not in the calendar") from None
     cells = ("number", "number", "whole", "number", "number", "number")
     columns = zip(table.require(LOBSTER_COLUMNS), cells, strict=True)
-    kinds = np.array([ev.NOTHING, ev.ADD, ev.REDUCE, ev.DELETE, ev.EXECUTE, ev.TRADE, ev.TRADE, ev.HALT])
+    kinds = np.array(
+        [ev.NOTHING, ev.ADD, ev.REDUCE, ev.DELETE, ev.EXECUTE, ev.TRADE, ev.TRADE, ev.HALT]
+    )
     for rows in read_rows(table, dict(zip(LOBSTER_COLUMNS, columns, strict=True)), reading):
-        code, side, seconds = rows.number("type"), rows.number("direction"), rows.number("time", True)
+        code, side, seconds = (
+            rows.number("type"),
+            rows.number("direction"),
+            rows.number("time", True),
+        )
         rows.refuse(~np.isin(code, np.arange(1, 8)), "type", "it must be a type from 1 to 7")
         rows.refuse((np.abs(side) != 1) & (code < 6), "direction", "it must be 1 or -1")
         rows.refuse(seconds > 2 * 86400, "time", "it must be seconds after midnight")
@@ -167,4 +173,6 @@ def lobster_messages(table: Table, reading: Reading) -> Iterator[Events]:
         # A hidden execution names the resting side, and an auction has no taker.
         side = np.select([code == 5, code > 5], [-side, 0], side)
         size, time = rows.number("size", needed=code < 7), midnight + nanoseconds(seconds)
-        yield Events.of(time, kind, side, rows.whole("order_id"), price / 1e4, size, size, rows.lines)
+        yield Events.of(
+            time, kind, side, rows.whole("order_id"), price / 1e4, size, size, rows.lines
+        )

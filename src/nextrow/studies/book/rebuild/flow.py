@@ -35,7 +35,14 @@ def apply_event(
 
 @step
 def _apply_to_order(
-    book: Book, bar: Any, kind: int, side: int, order_id: int, key: float, size: float, filled: float
+    book: Book,
+    bar: Any,
+    kind: int,
+    side: int,
+    order_id: int,
+    key: float,
+    size: float,
+    filled: float,
 ) -> None:
     status, slot = book.status[0], ladder.find_slot(book.orders, order_id)
     order = book.orders[slot]

@@ -1,0 +1,73 @@
+"""One fold's model. This is what a worker process imports."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nextrow.learners.learner import Examples, Training
+from nextrow.learners.trees import LightGBM
+from nextrow.progress import Report, ignore
+from nextrow.studies.book.labels import CLASSES, MILD, Fold
+from nextrow.studies.book.settings import StudySettings
+from nextrow.validation.folds import Span
+
+INPUTS, TARGETS = "inputs.npy", "targets.npy"
+
+
+class Forecast(NamedTuple):
+    """A fold's answers for its test bars.
+
+    Attributes
+    ----------
+    chances : (n, 3) array
+    class_returns, class_shares : (3,) arrays
+        Each class's mean return and frequency in training.
+    gains : (n_inputs,) array
+    rounds : int
+        0 for a fold that had nothing to tell apart, and answers with the class shares.
+    """
+
+    chances: np.ndarray
+    class_returns: np.ndarray
+    class_shares: np.ndarray
+    gains: np.ndarray
+    rounds: int
+
+
+def fit_fold(
+    folder: Path, fold: Fold, settings: StudySettings, n_threads: int = 1, report: Report = ignore
+) -> Forecast:
+    """Train on the arrays in `folder`: a row of inputs, and of return and class, for each bar."""
+    inputs = np.load(folder / INPUTS, mmap_mode="r")
+    returns, classes = np.load(folder / TARGETS, mmap_mode="r").T
+
+    def labelled(span: Span) -> np.ndarray:
+        return span.first + np.flatnonzero(~np.isnan(classes[span.first : span.last + 1]))
+
+    fit, stop = labelled(fold.fit), labelled(fold.stop)
+    known = np.concatenate([fit, stop])
+    counts = np.bincount(classes[known].astype(int), minlength=len(CLASSES))
+    means = np.bincount(classes[known].astype(int), returns[known], len(CLASSES)) / counts.clip(1)
+    shares = counts / len(known) if len(known) else np.eye(len(CLASSES))[MILD]
+    tested = inputs[fold.test.first : fold.test.last + 1]
+    fit, stop = fit[:: settings.stride], stop[:: settings.stride]
+    present = np.unique(classes[fit]).astype(int)
+    if len(present) < 2 or not len(stop):
+        constant = np.tile(shares, (len(tested), 1))
+        return Forecast(constant, means, shares, np.zeros(inputs.shape[1]), 0)
+
+    def examples(rows: np.ndarray) -> Examples:
+        targets = (classes[rows, None] == present).astype(np.float32)
+        return Examples(inputs[rows], targets, np.ones(len(rows), "f4"), rows, returns[rows])
+
+    # One booster for each class against the rest, so each stops when its own loss does.
+    training = Training(
+        examples(fit), examples(stop), seed=settings.seed, n_threads=n_threads, report=report
+    )
+    fitted = LightGBM(**settings.model.model_dump()).fit(training)
+    assert fitted.split_gains
+    chances = np.zeros((len(tested), len(CLASSES)))
+    chances[:, present] = fitted.predict(tested)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return Forecast(chances, means, shares, fitted.split_gains(), fitted.rounds)
