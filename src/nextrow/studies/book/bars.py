@@ -75,7 +75,7 @@ def name_of(source: Any) -> str:
 
 
 def load_bars(source: Any, settings: BarSettings, **reading: Any) -> Bars:
-    """Bars built from events, or those that an earlier command built, with any columns added since."""
+    """Bars built from events, or those built earlier, with any columns added since."""
     if isinstance(source, str | os.PathLike) and (Path(source) / BARS).is_file():
         source = Path(source) / BARS
     is_typed = not isinstance(source, str | os.PathLike) or Path(source).suffix == ".parquet"

@@ -68,7 +68,7 @@ class Forecaster:
         ).to_pandas()  # fmt: skip
         path["fold"] = np.repeat(np.arange(len(folds)) + 1, [len(a.chances) for a in answers])
         path[CHANCES] = np.concatenate([answer.chances for answer in answers])
-        path["expected_return"] = np.concatenate([a.chances @ a.class_returns for a in answers])
+        path["expected_return"] = np.concatenate([answer.expected_returns for answer in answers])
         return Forecasts(path, folds, answers)
 
 

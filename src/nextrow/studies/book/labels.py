@@ -58,9 +58,9 @@ def check_length(name: str, n_bars: int, n_needed: int, settings: StudySettings)
     if n_bars < n_needed:
         have, need = (n * settings.bar_ms / 1000 for n in (n_bars, n_needed))
         raise NextrowError(
-            f"{name}: too short: it spans {have:,.0f} s, and {settings.n_folds} folds with a horizon "
-            f"of {settings.horizon_seconds} s need at least {need:,.0f} s; give a longer file, or "
-            "lower horizon_seconds or n_folds with --set"
+            f"{name}: too short: it spans {have:,.0f} s, and {settings.n_folds} folds with a "
+            f"horizon of {settings.horizon_seconds} s need at least {need:,.0f} s; give a longer "
+            "file, or lower horizon_seconds or n_folds with --set"
         )
 
 

@@ -34,6 +34,12 @@ class Forecast(NamedTuple):
     gains: np.ndarray
     rounds: int
 
+    @property
+    def expected_returns(self) -> np.ndarray:
+        """Less any upward drift of the training time, which is no reason to expect more."""
+        drift = self.class_shares @ self.class_returns
+        return self.chances @ self.class_returns - max(drift, 0.0)
+
 
 def fit_fold(
     folder: Path, fold: Fold, settings: StudySettings, n_threads: int = 1, report: Report = ignore

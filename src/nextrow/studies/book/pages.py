@@ -41,7 +41,7 @@ def verdict(metrics: dict[str, Any]) -> str:
     figures = metrics["strategy"]
     net, n_trades = figures["net_return"], figures["n_trades"]
     if not n_trades:
-        return "No edge after costs: no forecast was strong enough to trade, so the strategy stayed flat."
+        return "No edge after costs: no forecast was worth a trade, so the strategy stayed flat."
     result = f"{abs(net):.2%} after costs in {n_trades:,} trade{'s' * (n_trades > 1)}"
     if net <= 0:
         return f"No edge after costs: the strategy lost {result}."
@@ -98,8 +98,8 @@ class BacktestPage(Page):
         settings, period = self._metrics["settings"], self._metrics["period"]
         self.heading("Returns")
         self.text(
-            f"Out of sample, from {period['first']} to {period['last']}. Each trade buys at the next "
-            f"bar's ask, sells at the next bar's bid, and pays {settings['fee']:.3%} each way."
+            f"Out of sample, from {period['first']} to {period['last']}. Each trade buys at the "
+            f"next bar's ask, sells at the next bid, and pays {settings['fee']:.3%} each way."
         )
         self.named_plot("cumulative_return", plots.plot_returns, predictions)
         rows = [
@@ -120,9 +120,9 @@ class BacktestPage(Page):
         forms = {"net": _SIGNED, "before costs": _SIGNED, "drawdown": ".2%"}
         self.table(rows, forms | {"won": ".0%", "time long": ".0%"})
         self.text(
-            "Timing is the 95% interval of the return before costs, over always holding the average "
-            "position. Intervals come from a block bootstrap, and need trades in several blocks. "
-            "Queues, market impact and partial fills are not simulated.",
+            "Timing is the 95% interval of the return before costs, over always holding the "
+            "average position. Intervals come from a block bootstrap, and need trades in several "
+            "blocks. Queues, market impact and partial fills are not simulated.",
             quiet=True,
         )
         self.heading("Signal and positions")

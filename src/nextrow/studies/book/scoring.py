@@ -105,7 +105,7 @@ def class_shares(forecasts: Forecasts) -> np.ndarray:
 
 
 def importances(forecasts: Forecasts, names: list[str]) -> pd.DataFrame:
-    """Each feature's share of the gain of all splits, in each fold and on average, largest first."""
+    """Each feature's share of the splits' gain, in each fold and on average, largest first."""
     gains = np.array([answer.gains / (answer.gains.sum() or 1) for answer in forecasts.answers])
     columns = {f"fold_{number}": shares for number, shares in enumerate(gains, start=1)}
     table = pd.DataFrame({"feature": names, "importance": gains.mean(axis=0), **columns})

@@ -1,8 +1,8 @@
 """A synthetic feed of order events, with an edge of known strength planted in it.
 
-A hidden mood is down, calm or up for about ten minutes at a time. It tilts who takes, and how much
-rests on each side, and with `edge` above 0 it also makes the price drift. With `edge` at 0 the flow
-looks the same, and the price is a random walk. No real market is this kind.
+A hidden mood is down, calm and up in shuffled turns of 5 to 15 minutes. It tilts who takes, and how
+much rests on each side, and with `edge` above 0 it also makes the price drift. With `edge` at 0 the
+flow is tilted just the same, and the price is a random walk. No real market has so large an edge.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,8 +20,8 @@ from nextrow.progress import progress
 from nextrow.settings import Settings
 
 _START_MS, _START_CENTS, _SATOSHI = 1_617_235_200_000, 3_000_000, 10**8  # 2021-04-01, $30,000
-_STEP_MS, _MOOD_SECONDS = 250, 600
-_NOISE_BPS, _DRIFT_BPS = 1.5, 0.25  # a second
+_STEP_MS, _MOOD_SECONDS = 250, (300, 900)
+_NOISE_BPS, _DRIFT_BPS = 1.5, 0.4  # a second
 _TRADE_SHARE, _EVENTS_AT_ONCE = 0.06, 400_000
 
 _INITIAL, _PLACE, _CANCEL, _FILL = range(4)
@@ -79,14 +79,16 @@ def _events(market: _Market, report: Callable[[float], None]) -> Iterator[pl.Dat
     )
     orders = np.zeros(2 * int(np.clip(2 * market.rate, 20, 1000)), _ORDER)
     orders["side"] = np.resize([1, -1], len(orders))
-    counts, last_mood, last_fair = np.zeros(1, _COUNTS), 0, float(_START_CENTS)
+    n_turns = int(n_steps * step / _MOOD_SECONDS[0] / 3) + 1
+    moods = paths.permuted(np.tile([-1, 0, 1], (n_turns, 1)), axis=1).ravel()
+    mood_ends = paths.uniform(*_MOOD_SECONDS, len(moods)).cumsum()
+    counts, last_fair = np.zeros(1, _COUNTS), float(_START_CENTS)
     for first in range(0, n_steps, steps_at_once):
         n = min(steps_at_once, n_steps - first)
-        spell = np.cumsum(paths.random(n) < step / _MOOD_SECONDS)
-        mood = np.append(last_mood, paths.integers(-1, 2, spell[-1]))[spell]
+        mood = moods[mood_ends.searchsorted(step * np.arange(first, first + n))]
         bps = market.edge * _DRIFT_BPS * step * mood + _NOISE_BPS * step**0.5 * paths.normal(size=n)
         fair = last_fair * np.exp(np.cumsum(bps) / 1e4)
-        last_mood, last_fair, done = mood[-1], fair[-1], 0
+        last_fair, done = fair[-1], 0
         while done < n:
             out, counts["n_out"] = np.empty((_EVENTS_AT_ONCE, len(_FIELDS)), np.int64), 0
             seed = actions.integers(2**31)

@@ -68,7 +68,7 @@ def _last_exit(path: pd.DataFrame, settings: StudySettings) -> int:
 
 
 def _settle(path: pd.DataFrame, spans: list[tuple[int, int]], fee: float) -> Outcome:
-    """All capital is in each trade. It buys at the ask and sells at the bid, and pays a fee on both."""
+    """All capital is in each trade, which buys at the ask, sells at the bid, and pays two fees."""
     bid, ask, mid = (path[name].to_numpy() for name in ("best_bid", "best_ask", "mid"))
     entries, exits = np.array(spans, int).reshape(-1, 2).T
     change = np.zeros(len(path) + 1, np.int8)

@@ -6,7 +6,7 @@ from nextrow.engine.jit import entry_kernel
 
 
 class Window:
-    """Means of several series over the last `length` rows, or over all rows until there are so many.
+    """Means of several series over the last `length` rows, or over all while there are fewer.
 
     A sum is the rows so far of this block of `length`, plus a stored tail of the block before.
     Nothing is ever subtracted, so no error builds up, and a window of zeros is exactly zero.

@@ -14,7 +14,7 @@ _PEEK_BYTES, _LINES_BYTES = 1 << 16, 1 << 21
 
 
 class EventText(TextTable):
-    """A text table that tries the compiled parser first, once `cells` says what its columns hold."""
+    """A text table that tries the compiled parser first, once `cells` says what it holds."""
 
     cells: Mapping[str, Any] = {}
 

@@ -1,1 +1,1 @@
-"""Rebuild the book from events, in numba: `ladder` holds it, `flow` changes it, `clock` samples it."""
+"""Rebuild the book in numba: `ladder` holds it, `flow` changes it, and `clock` samples it."""

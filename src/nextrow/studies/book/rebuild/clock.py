@@ -1,7 +1,5 @@
 """Run the clock over events: observe quotes, and close bars on a gap-free grid."""
 
-import numpy as np
-
 from nextrow.studies.book.events import SECOND, Events
 from nextrow.studies.book.rebuild import ladder
 from nextrow.studies.book.rebuild.flow import apply_event

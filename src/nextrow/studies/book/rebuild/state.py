@@ -80,8 +80,8 @@ class Book(NamedTuple):
     bars : BAR array
         The closed bars, and after them the open one.
     depth : (n_bars, 2, 2, n_levels) array
-        Price and size of the best levels of each side, as each bar closed. Where a side has too few,
-        its last price repeats with a size of 0.
+        Price and size of the best levels of each side, as each bar closed. Where a side has too
+        few, its last price repeats with a size of 0.
     """
 
     status: np.ndarray
