@@ -33,8 +33,12 @@ _ZEROS, _POINTS, _LOW_BITS = (_U(byte * 0x0101010101010101) for byte in b"0.\x7f
 
 def split_rows(
     block: bytes, separator: str, columns: Sequence[str], cells: Mapping[str, Cell]
-) -> pl.DataFrame | None:
-    """The columns named in `cells`, as Float64 (NaN if empty), Int64 or Enum. None if not plain."""
+) -> tuple[pl.DataFrame, dict[str, list[str]]] | None:
+    """The columns named in `cells`, and the words of those with words. None if it is not plain.
+
+    A number is a Float64, or NaN if empty. A whole is an Int64. A word is its place in its
+    column's list, which is in order of first appearance.
+    """
     if len(block) < 64 or not block.endswith(b"\n") or b'"' in block:
         return None
     text = np.frombuffer(block, np.uint8)
@@ -55,14 +59,17 @@ def split_rows(
         name: pl.Series(column.view("f8") if cells[name] == "number" else column)
         for name, column in zip(numbered, values, strict=True)
     }
-    for name, column, known, n in zip(worded, codes, words, n_words, strict=True):
-        padded = known[:n, ::-1].copy().view(f"V{8 * _N_PIECES}").ravel().tolist()
-        try:
-            spellings = pl.Series([word.lstrip(b"\0").decode() for word in padded])
-        except UnicodeDecodeError:
-            return None
-        series[name] = spellings.cast(pl.Enum(spellings)).gather(pl.Series(column))
-    return pl.DataFrame(series)
+    series |= {name: pl.Series(column) for name, column in zip(worded, codes, strict=True)}
+    try:
+        spelt = {c: _spellings(known[:n]) for c, known, n in zip(worded, words, n_words, strict=True)}
+    except UnicodeDecodeError:
+        return None
+    return pl.DataFrame(series), spelt
+
+
+def _spellings(words: np.ndarray) -> list[str]:
+    padded = words[:, ::-1].copy().view(f"V{8 * _N_PIECES}").ravel().tolist()
+    return [word.lstrip(b"\0").decode() for word in padded]
 
 
 @entry_kernel
@@ -243,7 +250,10 @@ def _number_words(
 ) -> int:
     """Give each cell its word's number, through a hash table. Return the number of words."""
     last, middle, first = scratch[_PIECES], scratch[_PIECES + 1], scratch[_PIECES + 2]
+    differences = _U(0)
     for row in range(n):
+        differences |= last[row] ^ last[0] | middle[row] ^ middle[0] | first[row] ^ first[0]
+    for row in range(n if differences else 1):
         a, b, c = last[row], middle[row], first[row]
         slot = (a ^ a >> _U(29) ^ b * _U(31) ^ c) * _U(0x9E3779B97F4A7C15) >> _U(63 - _WORD_BITS)
         while True:
@@ -256,5 +266,7 @@ def _number_words(
             if (words[code, 0] ^ a) | (words[code, 1] ^ b) | (words[code, 2] ^ c) == 0:
                 break
             slot = (slot + _U(1)) & _U(len(slots) - 1)
+        out[row] = code
+    for row in range(0 if differences else n):
         out[row] = code
     return n_words

@@ -1,29 +1,29 @@
 """Read the columns of an event table as checked arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nextrow.data.dates import DateOrder, Days, parse_days
+from nextrow.data.dates import DateOrder, parse_days
 from nextrow.data.table import Table
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.studies.book.events import SECOND
 from nextrow.studies.book.feeds.text import EventText
 
-_UNKNOWN = -128
 
 
 @dataclass
 class Reading:
-    """How the user asked for a feed to be read, and the symbols met so far."""
+    """How the user asked for a feed to be read, and the symbols and dates met so far."""
 
     symbol: str | None = None
     date_order: DateOrder | None = None
     seen: dict[str, str] = field(default_factory=dict)
+    dates: dict[str, int] = field(default_factory=dict)
 
     def keeps(self, symbol: str) -> bool:
         self.seen.setdefault(symbol.strip().casefold(), symbol.strip())
@@ -37,20 +37,19 @@ class Reading:
             raise error(f"it has no symbol {self.symbol!r}, only {names}")
 
 
+@dataclass(frozen=True)
 class Rows:
-    """A batch of rows, whose columns go by the names that the layout gives them."""
+    """A batch of rows, whose columns go by the names that the layout gives them.
 
-    def __init__(
-        self,
-        table: Table,
-        frame: pl.DataFrame,
-        lines: np.ndarray,
-        columns: Mapping[str, str],
-        has_all_words: bool = False,
-    ) -> None:
-        """`has_all_words` says that each category of an Enum column occurs in these rows."""
-        self._has_all_words = has_all_words
-        self.table, self.frame, self.lines, self.columns = table, frame, lines, columns
+    A column that is in `words` holds places in its list there.
+    """
+
+    table: Table
+    reading: Reading
+    frame: pl.DataFrame
+    lines: np.ndarray
+    columns: Mapping[str, str]
+    words: Mapping[str, list[str]]
 
     def __getitem__(self, name: str) -> pl.Series:
         return self.frame[self.columns[name]]
@@ -58,7 +57,11 @@ class Rows:
     def where(self, keep: np.ndarray) -> "Rows":
         if keep.all():
             return self
-        return Rows(self.table, self.frame.filter(keep), self.lines[keep], self.columns)
+        frame, words = self.frame.filter(keep), {}
+        for column, texts in self.words.items():
+            used, places = _numbered(frame[column])
+            frame, words[column] = frame.with_columns(places), [texts[i] for i in used]
+        return replace(self, frame=frame, lines=self.lines[keep], words=words)
 
     def refuse(self, bad: np.ndarray, name: str, cause: str) -> None:
         self.table.refuse(bad, self.lines, self.columns[name], cause)
@@ -80,14 +83,12 @@ class Rows:
                 return exact.to_numpy().view(np.int64)
         return self.table.whole_numbers(values, self.lines)
 
-    def spellings(self, name: str) -> tuple[pl.Series, np.ndarray]:
-        """The distinct texts of a column, and which of them each row has."""
-        values = self[name]
-        if not (self._has_all_words and isinstance(values.dtype, pl.Enum)):
-            values = values.cast(pl.String).fill_null("")
-            values = values.cast(pl.Enum(values.unique(maintain_order=True)))
-        texts = values.dtype.categories  # type: ignore[attr-defined]
-        return texts.alias(values.name), values.to_physical().to_numpy()
+    def spellings(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The distinct texts of a column, as they first appear, and which of them each row has."""
+        if self.columns[name] in self.words:
+            return self.words[self.columns[name]], self[name].to_numpy()
+        texts, places = _numbered(self[name].cast(pl.String).fill_null(""))
+        return texts, places.to_numpy()
 
     def each(self, name: str, read: Callable[[str], Any], dtype: type = bool) -> np.ndarray:
         """`read` of each row's text."""
@@ -95,52 +96,53 @@ class Rows:
         return _spread(np.array([read(text) for text in texts], dtype), which)
 
     def choice(self, name: str, codes: Mapping[str, int]) -> np.ndarray:
-        values = self.each(name, lambda text: codes.get(text.strip().lower(), _UNKNOWN), np.int8)
-        if (is_unknown := values == _UNKNOWN).any():
-            found = str(self[name][int(is_unknown.argmax())] or "")[:40]
-            self.refuse(is_unknown, name, f"{found!r} is not one of {some_of(list(codes), 12)}")
-        return values
+        texts, which = self.spellings(name)
+        for place, text in enumerate(texts):
+            if text.strip().lower() not in codes:
+                cause = f"{text[:40]!r} is not one of {some_of(list(codes), 12)}"
+                self.refuse(which == place, name, cause)
+        return _spread(np.array([codes[text.strip().lower()] for text in texts], np.int8), which)
 
-    def midnights(self, name: str, order: DateOrder | None) -> np.ndarray:
-        """Nanoseconds since 1970 at the start of each row's date."""
-        days, which = self._days(name, order)
-        return _spread(_start_of(days.day), which)
+    def dates(self, name: str, has_times: bool = False) -> np.ndarray:
+        """Nanoseconds since 1970, from dates in any spelling."""
+        (texts, which), known = self.spellings(name), self.reading.dates
+        if has_times or not known.keys() >= set(texts):
+            firsts = np.maximum.accumulate(which).searchsorted(np.arange(len(texts), dtype=which.dtype))
+            column, lines = pl.Series(self.columns[name], texts), self.lines[firsts]
+            days = parse_days(self.table, column, lines, self.reading.date_order)
+            is_odd = (days.day < 19700101) | (days.day > 22000101)
+            self.table.refuse(is_odd, lines, column.name, "it must be a date, such as 2021-04-17")
+            midnights = pl.Series(days.day).cast(pl.String).str.to_date("%Y%m%d").dt.epoch("ns")
+            if has_times:
+                return (midnights.to_numpy() + nanoseconds(days.second)).take(which)
+            known.update(zip(texts, midnights, strict=True))
+        return _spread(np.array([known[text] for text in texts]), which)
 
     def time_of_day(self, name: str) -> np.ndarray:
-        """Seconds after midnight, from text such as 13:05:09 or 1:05:09 PM."""
+        """Nanoseconds from midnight to the start of the second, from such as 13:05:09 or 1:05:09 PM."""
         texts, which = self.spellings(name)
-        clock = r"(?i)^\s*(\d\d?):([0-5]\d):([0-6]\d(?:[.,]\d+)?)\s*(?:([ap])m)?\s*$"
-        *numbers, half = texts.str.extract_groups(clock).struct.unnest()
-        hour, minute, second = (n.str.replace(",", ".").cast(float).to_numpy() for n in numbers)
-        is_pm = half.str.to_lowercase() == "p"
-        hour = np.where(half.is_null(), hour, hour % 12 + 12 * is_pm.fill_null(False).to_numpy())
-        seconds = np.where(hour < 24, 3600 * hour + 60 * minute + second, np.nan).take(which)
-        self.refuse(np.isnan(seconds), name, "it must be a time of day, such as 13:05:09")
-        return seconds
+        column = pl.Series(texts)
+        if (times := column.str.to_time("%H:%M:%S", strict=False)).has_nulls():
+            column = column.str.replace_all(r"[.,]\d+|\s", "").str.to_uppercase()
+            times = column.str.to_time("%H:%M:%S", strict=False)
+            times = times.fill_null(column.str.to_time("%I:%M:%S%p", strict=False))
+            cause = "it must be a time of day, such as 13:05:09"
+            self.refuse(times.is_null().to_numpy()[which], name, cause)
+        return times.cast(pl.Int64).to_numpy().take(which)
 
-    def instants(self, name: str, order: DateOrder | None) -> np.ndarray:
+    def instants(self, name: str) -> np.ndarray:
         """Nanoseconds since 1970, from Unix times of any unit, or from dates with times."""
         values = self[name]
         if values.dtype == pl.String and ":" in (values[0] or ""):
-            iso = values.str.replace(" ", "T", literal=True).str.replace(r"(Z|\+00:?00)$", "")
-            if (stamps := iso.str.to_datetime(_ISO, time_unit="ns", strict=False)).has_nulls():
-                zoned = _ISO + "%#z"
-                stamps = (
-                    iso.str.to_datetime(zoned, time_unit="ns", strict=False)
-                    .cast(stamps.dtype)
-                    .fill_null(stamps)
-                )
-            if stamps.has_nulls():
-                days, which = self._days(name, order)
-                return (_start_of(days.day) + nanoseconds(days.second)).take(which)
-            values = stamps
+            values = _iso_times(values)
+            if values.has_nulls():
+                return self.dates(name, has_times=True)
         if values.dtype == pl.Datetime:
             self.refuse(values.is_null().to_numpy(), name, "the time is missing")
             return values.dt.epoch("ns").to_numpy()
-        if values.dtype == pl.String:
-            exact = values.cast(pl.Int64, strict=False)
-            values = self.table._numbers(values, self.lines) if exact.has_nulls() else exact
-        numbers = values.to_numpy()
+        if values.dtype == pl.String and not (exact := values.cast(pl.Int64, strict=False)).has_nulls():
+            values = exact
+        numbers = self.table._numbers(values, self.lines).to_numpy()
         unit = unix_unit(np.nan_to_num(numbers[0]))
         is_good = (numbers >= 10**17 // unit) & (numbers < 9 * 10**18 // unit)
         self.refuse(~is_good, name, "it must be a Unix time like the others, or a date and time")
@@ -148,19 +150,19 @@ class Rows:
             return np.rint(numbers * (unit / 1000)).astype(np.int64) * 1000
         return numbers.astype(np.int64, copy=False) * unit
 
-    def _days(self, name: str, order: DateOrder | None) -> tuple[Days, np.ndarray]:
-        texts, which = self.spellings(name)
-        # Texts are numbered as they first appear.
-        line_of = self.lines[
-            np.maximum.accumulate(which).searchsorted(np.arange(len(texts), dtype=which.dtype))
-        ]
-        days = parse_days(self.table, texts, line_of, order)
-        cause = "it must be a date, such as 2021-04-17"
-        self.table.refuse(days.day < 19700101, line_of, texts.name, cause)
-        return days, which
+
+def _numbered(values: pl.Series) -> tuple[list[Any], pl.Series]:
+    distinct = values.unique(maintain_order=True)
+    places = values.replace_strict(distinct, np.arange(len(distinct), dtype=np.uint32))
+    return distinct.to_list(), places
 
 
-_ISO = "%Y-%m-%dT%H:%M:%S%.f"
+def _iso_times(texts: pl.Series) -> pl.Series:
+    """In UTC, with null for another spelling."""
+    for form in ("%Y-%m-%dT%H:%M:%S%.fZ", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f%#z"):
+        if not texts[:1].str.to_datetime(form, strict=False).has_nulls():
+            break
+    return texts.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
 
 
 def unix_unit(time: float) -> int:
@@ -177,11 +179,6 @@ def _spread(values: np.ndarray, which: np.ndarray) -> np.ndarray:
     return np.full(len(which), values[0]) if is_uniform else values.take(which)
 
 
-def _start_of(days: np.ndarray) -> np.ndarray:
-    dates = pl.Series(days).cast(pl.String).str.to_date("%Y%m%d")
-    return dates.dt.epoch("ns").to_numpy()
-
-
 def read_rows(
     table: Table, layout: Mapping[str, tuple[str | None, str]], reading: Reading
 ) -> Iterator[Rows]:
@@ -192,14 +189,11 @@ def read_rows(
         table.cells = cells
     wanted = {column: pl.Float64 if cell == "number" else None for column, cell in cells.items()}
     for batch in table.batches(wanted):
-        rows = Rows(table, batch.frame, batch.lines, columns, isinstance(table, EventText))
+        words: Any = batch.matrix or {}
+        rows = Rows(table, reading, batch.frame, batch.lines, columns, words)
         if "symbol" in columns:
             rows = rows.where(rows.each("symbol", lambda s: reading.keeps(s) or not s.strip()))
             reading.check_symbols(table.error)
         if len(rows.lines):
             yield rows
     reading.check_symbols(table.error, is_end=True)
-
-
-def has_any(text: str, words: Iterable[str]) -> bool:
-    return any(word in text.lower() for word in words)

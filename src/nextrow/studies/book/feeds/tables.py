@@ -10,11 +10,11 @@ from nextrow.data.table import Table
 from nextrow.engine.columns import column_key
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events
-from nextrow.studies.book.feeds.rows import Reading, Rows, has_any, nanoseconds, read_rows
+from nextrow.studies.book.feeds.rows import Reading, Rows, nanoseconds, read_rows
 
 LOBSTER_COLUMNS = ("time", "type", "order_id", "size", "price", "direction")
 
-_NEVER_REST = ("market", "immediate", "fill-or-kill", "auction", "block", "indication")
+_NEVER_RESTS = re.compile("market|immediate|fill.or.kill|auction|block|indication", re.IGNORECASE)
 _SATOSHI = 1e8
 _DATABENTO_SNAPSHOT, _DATABENTO_TOP_ONLY = 32, 64
 _DATABENTO_SCALE, _DATABENTO_NO_PRICE = 1e9, 9e18
@@ -57,25 +57,25 @@ def gemini_orders(table: Table, reading: Reading) -> Iterator[Events]:
         original = rows.number("original", needed=rests & is_whole & ~is_cancel)
         size = np.fmax(np.where(is_whole, original, left), 0)
         price = np.where(rests, rows.number("price", needed=rests & ~is_cancel), np.nan)
-        time = _gemini_times(rows, reading, is_dated=kind != ev.SEED)
+        time = _gemini_times(rows, is_dated=kind != ev.SEED)
         filled = rows.number("filled", needed=is_fill)
         yield Events.of(time, kind, side, rows.whole("order"), price, size, filled, rows.lines)
 
 
 def _may_rest(text: str) -> bool:
-    return not has_any(re.sub(r"[\s_]", "-", text), _NEVER_REST)
+    return not _NEVER_RESTS.search(text)
 
 
-def _gemini_times(rows: Rows, reading: Reading, is_dated: np.ndarray) -> np.ndarray:
+def _gemini_times(rows: Rows, is_dated: np.ndarray) -> np.ndarray:
     """The rows of a snapshot can carry the dates of their orders, so these are not read."""
-    time = np.full(len(is_dated), ev.NO_TIME)
-    if is_dated.any():
-        rows = rows.where(is_dated)
-        millis = rows.number("millis", needed=True)
-        rows.refuse(millis >= 1000, "millis", "it must be the milliseconds, from 0 to 999")
-        seconds = np.floor(rows.time_of_day("clock")) + millis / 1000
-        time[is_dated] = rows.midnights("date", reading.date_order) + nanoseconds(seconds)
-    return time
+    if not is_dated.all():
+        time = np.full(len(is_dated), ev.NO_TIME)
+        if is_dated.any():
+            time[is_dated] = _gemini_times(rows.where(is_dated), is_dated[is_dated])
+        return time
+    millis = rows.number("millis", needed=True)
+    rows.refuse(millis >= 1000, "millis", "it must be the milliseconds, from 0 to 999")
+    return rows.dates("date") + rows.time_of_day("clock") + (millis * 1e6).astype(np.int64)
 
 
 def bitstamp_orders(table: Table, reading: Reading) -> Iterator[Events]:
@@ -89,7 +89,7 @@ def bitstamp_orders(table: Table, reading: Reading) -> Iterator[Events]:
         size = rows.number("volume", needed=True)
         unit = unit or (_SATOSHI if _are_scaled(size, least=1e4) else 1.0)
         yield Events.of(
-            rows.instants("timestamp", reading.date_order),
+            rows.instants("timestamp"),
             bitstamp_kinds(rows.choice("action", kinds), size),
             rows.choice("direction", sides),
             rows.whole("id"),
@@ -142,7 +142,7 @@ def databento_orders(table: Table, reading: Reading) -> Iterator[Events]:
             rows.refuse(flags & _DATABENTO_TOP_ONLY > 0, "flags", cause)
             kind[(kind == ev.ADD) & (flags & _DATABENTO_SNAPSHOT > 0)] = ev.SEED
         size = rows.number("size", needed=(kind != ev.CLEAR) & (kind != ev.NOTHING))
-        time, order = rows.instants("time", reading.date_order), rows.whole("order_id")
+        time, order = rows.instants("time"), rows.whole("order_id")
         yield Events.of(time, kind, side, order, price / (scale or 1), size, size, rows.lines)
 
 

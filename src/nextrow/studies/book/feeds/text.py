@@ -23,8 +23,8 @@ class EventText(TextTable):
             return None
         from nextrow.data.plain_rows import split_rows
 
-        frame = split_rows(block, self._separator, self.columns, self.cells)
-        return None if frame is None else (frame, None)
+        # The words travel in the batch's `matrix`, for which events have no other use.
+        return split_rows(block, self._separator, self.columns, self.cells)
 
 
 class BareText(EventText):

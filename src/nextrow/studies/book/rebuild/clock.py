@@ -6,7 +6,7 @@ from nextrow.studies.book.rebuild.flow import apply_event
 from nextrow.studies.book.rebuild.state import ASKS, BIDS, LONG_AGO, Book, rebuild_kernel, step
 
 # Why `advance` stopped.
-DONE, BARS_FULL, BOOK_FULL, GAP_TOO_LONG, NOT_IN_ORDER = range(5)
+DONE, BARS_FULL, ORDERS_FULL, LADDER_FULL, GAP_TOO_LONG, NOT_IN_ORDER = range(6)
 MAX_GAP_DAYS, VERY_LATE_SECONDS, MAX_VERY_LATE = 7, 60, 1000
 # Takers seldom overlap, so if this many orders cross without a break, what they cross is gone.
 _MAX_CROSSERS = 4
@@ -37,9 +37,10 @@ def advance(book: Book, events: Events, start: int, is_last: bool) -> tuple[int,
             status.clock = time
         if i == n:
             break
-        longest = max(book.n_levels[BIDS], book.n_levels[ASKS])
-        if 4 * status.n_orders > len(book.orders) or longest + 4 > book.levels.shape[1]:
-            return i, BOOK_FULL
+        if 4 * status.n_orders > len(book.orders):
+            return i, ORDERS_FULL
+        if max(book.n_rungs[BIDS], book.n_rungs[ASKS]) + 4 > book.ladders.shape[1]:
+            return i, LADDER_FULL
         status.late_events += time < status.clock
         is_very_late = status.clock - time > VERY_LATE_SECONDS * SECOND
         status.n_very_late = (status.n_very_late + 1) * is_very_late
@@ -65,7 +66,7 @@ def _observe(book: Book, now: int) -> None:
             return
         ladder.evict_stale(book)
     status.crossed_since, status.n_crossers = LONG_AGO, 0
-    status.is_sound = book.n_levels[BIDS] > 0 and book.n_levels[ASKS] > 0
+    status.is_sound = book.n_rungs[BIDS] > 0 and book.n_rungs[ASKS] > 0
     if not status.is_sound:
         return
     bid, ask = ladder.best_level(book, BIDS), ladder.best_level(book, ASKS)
@@ -99,12 +100,12 @@ def _close_bar(book: Book) -> None:
     bar, next_depth = book.bars[status.n_bars], book.depth[status.n_bars]
     bar.mid_open = bar.mid_high = bar.mid_low = (status.bid + status.ask) / 2
     for side in range(2):
-        place = book.n_levels[side] - 1
+        place = book.n_rungs[side] - 1
         for k in range(depth.shape[2]):
             if status.is_sound:
-                while place >= 0 and not book.levels[side, place].n_orders:
+                while place >= 0 and not ladder.level_at(book, side, place).n_orders:
                     place -= 1
-                level = book.levels[side, max(place, 0)]
+                level = ladder.level_at(book, side, place)
                 depth[side, 0, k] = abs(level.key) if place >= 0 else depth[side, 0, k - 1]
                 depth[side, 1, k] = level.size if place >= 0 else 0.0
                 place -= 1

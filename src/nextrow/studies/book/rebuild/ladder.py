@@ -51,13 +51,19 @@ def side_of(key: float) -> Any:
 
 
 @step
+def level_at(book: Book, side: Any, place: int) -> Any:
+    return book.levels[side, _U(book.ladders[side, _U(max(place, 0))].level)]
+
+
+@step
 def best_level(book: Book, side: Any) -> Any:
-    return book.levels[side, _U(max(book.n_levels[side] - 1, 0))]
+    return level_at(book, side, book.n_rungs[side] - 1)
 
 
 @step
 def best_key(book: Book, side: Any) -> float:
-    return best_level(book, side).key if book.n_levels[side] else -np.inf
+    n = book.n_rungs[side]
+    return book.ladders[side, _U(n - 1)].key if n else -np.inf
 
 
 @step
@@ -73,7 +79,7 @@ def is_crossed(book: Book) -> bool:
 
 @step
 def _place_of(ladder: np.ndarray, n: int, key: float) -> int:
-    """How many levels are worse than this key. The search has no branch to mispredict."""
+    """How many rungs are worse than this key. The search has no branch to mispredict."""
     low = 0
     while n >= 4:
         quarter = n >> 2
@@ -90,35 +96,34 @@ def _place_of(ladder: np.ndarray, n: int, key: float) -> int:
 @step
 def join_level(book: Book, order: Any) -> None:
     status, side = book.status[0], side_of(order.key)
-    ladder, n = book.levels[side], book.n_levels[side]
+    ladder, levels, n = book.ladders[side], book.levels[side], book.n_rungs[side]
     place = _place_of(ladder, n, order.key)
-    status.n_changes += 1
-    if (place == n) | (ladder[_U(place)].key != order.key) | (ladder[_U(place)].n_orders == 0):
-        # A hole just below will do, unless it would put this key in the ladder twice.
-        is_hole_below = (place > 0) & (ladder[_U(max(place - 1, 0))].n_orders == 0)
-        place -= is_hole_below & (ladder[_U(place)].key != order.key)
-        hole = place
-        while hole < n and ladder[_U(hole)].n_orders:
+    if (place == n) | (ladder[_U(place)].key != order.key):
+        # Rungs move up by one as far as the first hole, whose level the new rung takes over.
+        hole, key, index = place, order.key, 0
+        while True:
+            rung = ladder[_U(hole)]
+            key, index, rung.key, rung.level = rung.key, rung.level, key, index
+            if not levels[_U(index)].n_orders:
+                break
             hole += 1
-        book.n_levels[side] = max(n, hole + 1)
-        for k in range(hole, place, -1):
-            ladder[_U(k)] = ladder[_U(k - 1)]
-        new = ladder[_U(place)]
-        new.key, new.size, new.n_orders, new.born = order.key, 0.0, 0, status.n_changes
-    level = ladder[_U(place)]
-    level.size += order.size
+        ladder[_U(place)].level = index
+        book.n_rungs[side] = max(n, hole + 1)
+    order.level = ladder[_U(place)].level
+    level = levels[_U(order.level)]
+    status.n_changes += 1
+    is_new = level.n_orders == 0
+    level.size = order.size if is_new else level.size + order.size
+    level.born = order.born = status.n_changes if is_new else level.born
+    level.key, level.touched = order.key, status.n_changes
     level.n_orders += 1
-    level.touched, order.born, order.place = status.n_changes, level.born, place
 
 
 @step
 def leave_level(book: Book, order: Any) -> None:
     """Take an order off its level, unless that was evicted."""
-    side, place = side_of(order.key), order.place
-    ladder, n = book.levels[side], book.n_levels[side]
-    if ladder[_U(place)].born != order.born:
-        place = _place_of(ladder, n, order.key)
-    level = ladder[_U(place)]
+    side = side_of(order.key)
+    level = book.levels[side, _U(order.level)]
     if level.born == order.born:
         level.size -= order.size
         level.n_orders -= 1
@@ -126,9 +131,10 @@ def leave_level(book: Book, order: Any) -> None:
 
 
 @step
-def _trim(book: Book, side: int) -> None:
-    while book.n_levels[side] and not best_level(book, side).n_orders:
-        book.n_levels[side] -= 1
+def _trim(book: Book, side: Any) -> None:
+    """The best rung is never a hole."""
+    while book.n_rungs[side] and not best_level(book, side).n_orders:
+        book.n_rungs[side] -= 1
 
 
 @step
@@ -144,7 +150,10 @@ def evict_stale(book: Book) -> None:
 
 @step
 def clear(book: Book) -> None:
-    book.n_levels[BIDS] = book.n_levels[ASKS] = 0
+    for side in range(2):
+        for place in range(book.n_rungs[side]):
+            level_at(book, side, place).n_orders = 0
+        book.n_rungs[side] = 0
     if book.status[0].n_orders:
         for slot in range(len(book.orders)):
             book.orders[slot].size = 0.0

@@ -16,6 +16,7 @@ from nextrow.studies.book.rebuild.state import (
     LONG_AGO,
     ORDER,
     REPAIRS,
+    RUNG,
     STATUS,
     Book,
 )
@@ -39,7 +40,8 @@ class Replay:
         self._book = Book(
             status=np.zeros(1, STATUS),
             levels=np.zeros((2, _FIRST_CAPACITY), LEVEL),
-            n_levels=np.zeros(2, np.int64),
+            ladders=_empty_ladders(_FIRST_CAPACITY),
+            n_rungs=np.zeros(2, np.int64),
             orders=np.zeros(_FIRST_CAPACITY, ORDER),
             ended=np.full(_N_ENDED_IDS, LONG_AGO),
             bars=np.zeros(_BARS_AT_ONCE + 1, BAR),
@@ -72,8 +74,10 @@ class Replay:
                 return
             if reason == clock.BARS_FULL:
                 yield self._take_bars()
-            elif reason == clock.BOOK_FULL:
-                self._make_room()
+            elif reason == clock.ORDERS_FULL:
+                self._forget_evicted()
+            elif reason == clock.LADDER_FULL:
+                self._close_holes()
             else:
                 raise self._feed.error(_CLOCK_FAULTS[reason], int(events.line[max(start, 0)]))
 
@@ -94,7 +98,8 @@ class Replay:
         return {name: int(self._status[name]) for name in REPAIRS}
 
     def _side(self, side: int) -> np.ndarray:
-        levels = self._book.levels[side, : self._book.n_levels[side]]
+        book = self._book
+        levels = book.levels[side, book.ladders[side, : book.n_rungs[side]]["level"]]
         return levels[levels["n_orders"] > 0]
 
     def _take_bars(self) -> RawBars:
@@ -105,19 +110,33 @@ class Replay:
         self._status["n_bars"] = 0
         return closed
 
-    def _make_room(self) -> None:
-        """Forget evicted orders and close the holes, and size the arrays for what is left."""
-        book, sides = self._book, [self._side(BIDS), self._side(ASKS)]
-        births = np.concatenate(sides)["born"]
-        live = book.orders[(book.orders["size"] > 0) & np.isin(book.orders["born"], births)]
-        orders = np.zeros(max(_FIRST_CAPACITY, 1 << (6 * len(live)).bit_length()), ORDER)
-        insert_orders(live, orders)
-        self._status["n_orders"] = len(live)
-        book.n_levels[:] = [len(side) for side in sides]
-        levels = np.zeros((2, max(book.levels.shape[1], 4 * book.n_levels.max())), LEVEL)
-        for ladder, side in zip(levels, sides, strict=True):
-            ladder[: len(side)] = side
-        self._book = book._replace(orders=orders, levels=levels)
+    def _forget_evicted(self) -> None:
+        """Hash the orders that are left into a table of the right size."""
+        book = self._book
+        orders = book.orders[book.orders["size"] > 0]
+        born = book.levels["born"][np.where(orders["key"] > 0, BIDS, ASKS), orders["level"]]
+        orders = orders[orders["born"] == born]
+        table = np.zeros(max(_FIRST_CAPACITY, 1 << (6 * len(orders)).bit_length()), ORDER)
+        insert_orders(orders, table)
+        self._status["n_orders"], self._book = len(orders), book._replace(orders=table)
+
+    def _close_holes(self) -> None:
+        """If that leaves the ladders more than half full, double them."""
+        book, capacity = self._book, self._book.levels.shape[1]
+        for side, ladder in enumerate(book.ladders):
+            is_hole = book.levels[side]["n_orders"][ladder["level"]] == 0
+            ladder[:] = ladder.take(is_hole.argsort(kind="stable"))
+            book.n_rungs[side] = capacity - is_hole.sum()
+        if 2 * book.n_rungs.max() > capacity:
+            levels, ladders = np.zeros((2, 2 * capacity), LEVEL), _empty_ladders(2 * capacity)
+            levels[:, :capacity], ladders[:, :capacity] = book.levels, book.ladders
+            self._book = book._replace(levels=levels, ladders=ladders)
+
+
+def _empty_ladders(capacity: int) -> np.ndarray:
+    ladders = np.zeros((2, capacity), RUNG)
+    ladders["level"] = np.arange(capacity)
+    return ladders
 
 
 _CLOCK_FAULTS = {

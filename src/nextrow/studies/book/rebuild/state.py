@@ -37,9 +37,9 @@ def _record(whole: str, real: str) -> np.dtype:
 # A key is the price of a bid, or minus that of an ask, so that on both sides higher is better.
 # `born` numbers the levels. An order whose level has another number now was evicted with it.
 LEVEL = _record("born touched n_orders", "key size")
-# `place` is where its level last stood. `owed` is size that has traded, but that the feed has yet
-# to take off. A size of 0 is a free slot.
-ORDER = _record("id born place crossed_at", "key size owed")
+RUNG = _record("level", "key")
+# `owed` has traded, but the feed has yet to take it off. A size of 0 is a free slot.
+ORDER = _record("id born level crossed_at", "key size owed")
 
 FLOWS = (
     "n_events n_trades n_places n_cancels n_fills trade_volume buy_volume sell_volume "
@@ -71,8 +71,10 @@ class Book(NamedTuple):
     Attributes
     ----------
     levels : (2, capacity) LEVEL
-        Each side in order of key, so that the best, where most happens, is at the end. A level
-        that empties stays as a hole, so a new one moves only its neighbours. The best is no hole.
+        Each side's price levels. They never move, so an order finds its own with no search.
+    ladders : (2, capacity) RUNG
+        Each level has a rung. The first `n_rungs` are in order of key, with the best last. A level
+        that empties stays as a hole, so that a new one moves only its neighbours.
     orders : (capacity,) ORDER
         A hash table with linear probing.
     ended : int64 array
@@ -86,7 +88,8 @@ class Book(NamedTuple):
 
     status: np.ndarray
     levels: np.ndarray
-    n_levels: np.ndarray
+    ladders: np.ndarray
+    n_rungs: np.ndarray
     orders: np.ndarray
     ended: np.ndarray
     bars: np.ndarray
