@@ -118,7 +118,9 @@ def compare(n_events):
             print(f"{n_events:,} events in the {layout} layout, {path.stat().st_size / 1e9:.2f} GB")
             mine, theirs = measure(ours, path, layout), measure(dicts, path, layout)
             for source in ("csv", "memory"):
-                print(f"  from {source:<8}{mine[source]:6.2f} s   dict book {theirs[source]:6.2f} s")
+                print(
+                    f"  from {source:<8}{mine[source]:6.2f} s   dict book {theirs[source]:6.2f} s"
+                )
                 print_ratio(f"from {source}", theirs[source] / mine[source], must=20, aim=50)
             if layout == "gemini" and importlib.util.find_spec("hftbacktest"):
                 seconds = measure(hftbacktest, path, layout)["replay"]
@@ -128,11 +130,16 @@ def compare(n_events):
 
 def peak_memory(n_events):
     with tempfile.TemporaryDirectory() as folder:
-        path, nextrow = synthetic(folder, n_events, "bitstamp"), Path(sys.executable).with_name("nextrow")
+        path, nextrow = (
+            synthetic(folder, n_events, "bitstamp"),
+            Path(sys.executable).with_name("nextrow"),
+        )
         command = [nextrow, "book", "features", path, "--out", Path(folder, "out")]
         seconds = seconds_of(lambda: subprocess.check_call(command))
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-        print(f"{path.stat().st_size / 1e9:.1f} GB in {seconds:.1f} s, at most {peak:.2f} GB resident")
+        print(
+            f"{path.stat().st_size / 1e9:.1f} GB in {seconds:.1f} s, at most {peak:.2f} GB resident"
+        )
 
 
 if __name__ == "__main__":

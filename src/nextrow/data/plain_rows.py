@@ -61,7 +61,9 @@ def split_rows(
     }
     series |= {name: pl.Series(column) for name, column in zip(worded, codes, strict=True)}
     try:
-        spelt = {c: _spellings(known[:n]) for c, known, n in zip(worded, words, n_words, strict=True)}
+        spelt = {
+            c: _spellings(known[:n]) for c, known, n in zip(worded, words, n_words, strict=True)
+        }
     except UnicodeDecodeError:
         return None
     return pl.DataFrame(series), spelt

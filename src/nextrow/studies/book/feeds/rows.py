@@ -15,7 +15,6 @@ from nextrow.studies.book.events import SECOND
 from nextrow.studies.book.feeds.text import EventText
 
 
-
 @dataclass
 class Reading:
     """How the user asked for a feed to be read, and the symbols and dates met so far."""
@@ -107,7 +106,9 @@ class Rows:
         """Nanoseconds since 1970, from dates in any spelling."""
         (texts, which), known = self.spellings(name), self.reading.dates
         if has_times or not known.keys() >= set(texts):
-            firsts = np.maximum.accumulate(which).searchsorted(np.arange(len(texts), dtype=which.dtype))
+            firsts = np.maximum.accumulate(which).searchsorted(
+                np.arange(len(texts), dtype=which.dtype)
+            )
             column, lines = pl.Series(self.columns[name], texts), self.lines[firsts]
             days = parse_days(self.table, column, lines, self.reading.date_order)
             is_odd = (days.day < 19700101) | (days.day > 22000101)
@@ -140,7 +141,10 @@ class Rows:
         if values.dtype == pl.Datetime:
             self.refuse(values.is_null().to_numpy(), name, "the time is missing")
             return values.dt.epoch("ns").to_numpy()
-        if values.dtype == pl.String and not (exact := values.cast(pl.Int64, strict=False)).has_nulls():
+        if (
+            values.dtype == pl.String
+            and not (exact := values.cast(pl.Int64, strict=False)).has_nulls()
+        ):
             values = exact
         numbers = self.table._numbers(values, self.lines).to_numpy()
         unit = unix_unit(np.nan_to_num(numbers[0]))
@@ -159,7 +163,13 @@ def _numbered(values: pl.Series) -> tuple[list[Any], pl.Series]:
 
 def _iso_times(texts: pl.Series) -> pl.Series:
     """In UTC, with null for another spelling."""
-    for form in ("%Y-%m-%dT%H:%M:%S%.fZ", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f%#z"):
+    for form in (
+        "%Y-%m-%dT%H:%M:%S%.fZ",
+        "%Y-%m-%d %H:%M:%S%.f",
+        "%Y-%m-%dT%H:%M:%S%.f",
+        "%Y-%m-%d %H:%M:%S%.f%#z",
+        "%Y-%m-%dT%H:%M:%S%.f%#z",
+    ):
         if not texts[:1].str.to_datetime(form, strict=False).has_nulls():
             break
     return texts.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
