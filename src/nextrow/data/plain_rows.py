@@ -13,15 +13,24 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.cpython.unsafe.numbers import leading_zeros
 
-from nextrow.data.plain_numbers import _cell_ends, _count_lines, _digits, _eight_bytes
-from nextrow.engine.jit import entry_kernel, kernel
+from nextrow.data.plain_cells import (
+    cell_span,
+    cells_kernel,
+    count_lines,
+    eight_bytes,
+    eight_digits,
+    find_cells,
+    plain_text,
+    room_for_ends,
+)
+from nextrow.engine.jit import kernel
 
 Cell = Literal["number", "whole", "word"]
 
 _SKIP, _NUMBER, _WHOLE, _WORD = range(4)
-_MINUS, _RETURN, _NEWLINE = b"-\r\n"
+_MINUS = ord("-")
 _TENS = 10.0 ** np.arange(19)
 _N_PIECES, _WORD_BITS, _ROWS_AT_ONCE = 3, 15, 256
 _MAX_WORDS = 1 << _WORD_BITS
@@ -39,18 +48,17 @@ def split_rows(
     A number is a Float64, or NaN if empty. A whole is an Int64. A word is its place in its
     column's list, which is in order of first appearance.
     """
-    if len(block) < 64 or not block.endswith(b"\n") or b'"' in block:
+    if (text := plain_text(block)) is None:
         return None
-    text = np.frombuffer(block, np.uint8)
     kinds = np.array([("", "number", "whole", "word").index(cells.get(c, "")) for c in columns])
     worded = [c for c in columns if cells.get(c) == "word"]
     numbered = [c for c in columns if c in cells and c not in worded]
-    values = np.empty((len(numbered), _count_lines(text)), np.int64)
+    values = np.empty((len(numbered), count_lines(text)), np.int64)
     codes = np.empty((len(worded), values.shape[1]), np.uint32)
     words = np.empty((len(worded), _MAX_WORDS + 1, _N_PIECES), np.uint64)
     slots = np.zeros((len(worded), 2 * _MAX_WORDS), np.uint16)
     n_words = np.zeros(len(worded), np.int64)
-    ends = np.empty(_ROWS_AT_ONCE * len(columns) + 80, np.int64)
+    ends = room_for_ends(_ROWS_AT_ONCE, len(columns))
     scratch = np.empty((_PIECES + _N_PIECES, _ROWS_AT_ONCE + 8), np.uint64)
     arrays = values, values.view("f8"), codes, words, slots, n_words, ends, scratch
     if not _split(text, ord(separator), kinds, *arrays):
@@ -74,7 +82,7 @@ def _spellings(words: np.ndarray) -> list[str]:
     return [word.lstrip(b"\0").decode() for word in padded]
 
 
-@entry_kernel
+@cells_kernel
 def _split(
     text: np.ndarray,
     separator: int,
@@ -89,10 +97,10 @@ def _split(
     scratch: np.ndarray,
 ) -> bool:
     """Whether the block was plain. `numbers` is `values`, seen as floats."""
-    width, ends[0] = len(kinds), -1
+    width = len(kinds)
     for first in range(0, values.shape[1], _ROWS_AT_ONCE):
         n, i, j = min(_ROWS_AT_ONCE, values.shape[1] - first), 0, 0
-        if not _find_cells(text, separator, n, width, ends):
+        if not find_cells(text, separator, n, width, ends):
             return False
         for column, kind in enumerate(kinds):
             if kind == _SKIP:
@@ -119,38 +127,6 @@ def _split(
 
 
 @kernel
-def _find_cells(text: np.ndarray, separator: int, n: int, width: int, ends: np.ndarray) -> bool:
-    """Put where the cells of `n` rows end after `ends[0]`, where the row before them ended."""
-    n_found, window = _U(1), _U(ends[0] + 1)
-    while n_found <= _U(n * width):
-        if window >= _U(len(text)):
-            return False
-        found, place = _cell_ends(text, window, separator), n_found
-        n_found += _count_bits(found)
-        # Writing a few too many costs less than a branch that cannot be predicted.
-        while place < n_found:
-            for k in range(12):
-                ends[place + _U(k)] = window + _U(trailing_zeros(found))
-                found &= found - _U(1)
-            place += _U(12)
-        window += _U(64)
-    # There are as many rows as newlines, so if each row ends in one, none has one inside.
-    n_whole = 0
-    for row in range(n):
-        n_whole += text[_U(ends[_U((row + 1) * width)])] == _NEWLINE
-    return n_whole == n
-
-
-@kernel
-def _count_bits(bits: Any) -> Any:
-    """LLVM knows this loop, and makes it one instruction."""
-    count = _U(0)
-    while bits:
-        bits, count = bits & (bits - _U(1)), count + _U(1)
-    return count
-
-
-@kernel
 def _load_cells(
     text: np.ndarray,
     ends: np.ndarray,
@@ -163,9 +139,7 @@ def _load_cells(
     """Load a column's cells in pieces, from their ends, with zeros before their starts."""
     stops, lengths, longest = scratch[_STOP], scratch[_LENGTH], 0
     for row in range(n):
-        at, stop = ends[_U(row * width + column)] + 1, ends[_U(row * width + column + 1)]
-        if column == width - 1:
-            stop -= text[_U(max(stop - 1, 0))] == _RETURN
+        at, stop = cell_span(text, ends, row * width + column, column == width - 1)
         if is_signed:
             scratch[_IS_NEGATIVE, row] = is_negative = text[_U(at)] == _MINUS
             at += is_negative
@@ -180,9 +154,9 @@ def _load_cells(
         for row in range(n):
             start = np.int64(stops[row]) - 8 * (k + 1)
             if is_near_start and start < 0:
-                piece[row] = _eight_bytes(text, _U(0)) << _U(-8 * start & 63)
+                piece[row] = eight_bytes(text, _U(0)) << _U(-8 * start & 63)
             else:
-                piece[row] = _eight_bytes(text, _U(start))
+                piece[row] = eight_bytes(text, _U(start))
         for row in range(n):
             piece[row] &= _in_cell(lengths[row], k)
     return longest
@@ -214,7 +188,7 @@ def _read_digits(scratch: np.ndarray, n: int, n_pieces: int) -> bool:
             # The digits before the point move up a byte, over it. A second point stays, and fails.
             through = (point ^ (point - _U(1))) * has_point
             word = word & ~through | (word << _U(8) | _U(48)) & through
-            value, more = _digits(word, _U(8))
+            value, more = eight_digits(word, _U(8))
             totals[row] = totals[row] * _U(10**7 if point else 10**8) + _U(value)
             n_decimals[row] += _U(8 * k) + (_U(leading_zeros(point)) >> _U(3)) if point else _U(0)
             n_points[row] += has_point

@@ -54,7 +54,8 @@ class TextTable(Table):
 
     def _raw_batches(self, wanted: Wanted, matrix: Sequence[str]) -> Iterator[Batch]:
         def with_plain_numbers(item: tuple[bytes, float]) -> tuple[bytes, float, Any]:
-            return *item, self._parse_plain(item[0], wanted, matrix)
+            may_be_plain = len(item[0]) >= _PLAIN_BYTES and self.decimal == "."
+            return *item, self._parse_plain(item[0], wanted, matrix) if may_be_plain else None
 
         line = 1 + self._n_header_lines
         for block, share_done, plain in _in_threads(with_plain_numbers, self._body_blocks()):
@@ -78,7 +79,7 @@ class TextTable(Table):
         self, block: bytes, wanted: Wanted, matrix: Sequence[str]
     ) -> tuple[pl.DataFrame, np.ndarray] | None:
         """The quick way, for a block whose matrix cells are all plain numbers or empty."""
-        if not matrix or len(block) < _PLAIN_BYTES or self.decimal != ".":
+        if not matrix:
             return None
         from nextrow.data.plain_numbers import split_block
 

@@ -25,7 +25,7 @@ def build_features(
 ) -> Result:
     """Rebuild the book from a feed, and write its bars and their features to `out/bars.parquet`.
 
-    The arguments are as for `backtest`. Memory does not grow with the length of the feed.
+    The arguments are as for `backtest`. Events and features are held a batch at a time.
     """
     settings = StudySettings.load(config, overrides)
     check_outputs(out, [BARS])
@@ -40,7 +40,8 @@ def build_features(
         page = Page("Order-book features", pages.feed_line(feed))
         tiles = {"events": feed["n_events"], "bars": len(bars), "features": n_features}
         page.tiles(tiles | {"median spread, in basis points": spread})
-        page.plot(lambda axes: plots.plot_price(axes, bars.to_pandas()), "the mid price")
+        shown = bars.gather_every(len(bars) // plots.MOST_POINTS + 1).to_pandas()
+        page.plot(lambda axes: plots.plot_price(axes, shown), "the mid price")
         pages.add_repairs(page, feed)
         summary = [
             ("Feed", pages.feed_line(feed)),

@@ -58,10 +58,11 @@ def fit_fold(
     shares = counts / len(known) if len(known) else np.eye(len(CLASSES))[MILD]
     tested = inputs[fold.test.first : fold.test.last + 1]
     fit, stop = fit[:: settings.stride], stop[:: settings.stride]
-    present = np.unique(classes[fit]).astype(int)
-    if len(present) < 2 or not len(stop):
-        constant = np.tile(shares, (len(tested), 1))
-        return Forecast(constant, means, shares, np.zeros(inputs.shape[1]), 0)
+    # Boosting would never stop on a class that the stopping part lacks, so that keeps its share.
+    present = np.intersect1d(classes[fit], classes[stop]).astype(int)
+    chances = np.tile(shares, (len(tested), 1))
+    if len(present) < 2:
+        return Forecast(chances, means, shares, np.zeros(inputs.shape[1]), 0)
 
     def examples(rows: np.ndarray) -> Examples:
         targets = (classes[rows, None] == present).astype(np.float32)
@@ -73,7 +74,6 @@ def fit_fold(
     )
     fitted = LightGBM(**settings.model.model_dump()).fit(training)
     assert fitted.split_gains
-    chances = np.zeros((len(tested), len(CLASSES)))
     chances[:, present] = fitted.predict(tested)
     chances /= chances.sum(axis=1, keepdims=True)
     return Forecast(chances, means, shares, fitted.split_gains(), fitted.rounds)

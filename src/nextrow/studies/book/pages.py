@@ -136,7 +136,8 @@ class BacktestPage(Page):
         self.text(
             f"The class of the mid's return over {self._metrics['settings']['horizon_seconds']} s. "
             "The baseline always answers with the class shares of its fold's training time, and a "
-            "lower log loss is better. A fold of 0 rounds saw one class only, and is the baseline."
+            "lower log loss is better. A fold of 0 rounds is the baseline: its fitting and "
+            "stopping parts had only one class in common."
         )
         columns = {
             "fold": "fold", "test_first": "from", "rounds": "rounds", "mild_share": "mild",

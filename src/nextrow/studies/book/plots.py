@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from nextrow.report.plots import BLUE, GREEN, GREY, ORANGE, literal
 
-_MOST_POINTS = 4000
+MOST_POINTS = 4000
 
 
 def plot_returns(axes: Axes, predictions: pd.DataFrame) -> None:
@@ -91,7 +91,7 @@ def _on_axis(axes: Axes, frame: Any) -> pd.DataFrame:
     """Set the x axis up for times, and give no more rows than can be seen, the last among them."""
     locator = dates.AutoDateLocator()
     axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-    rows = frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), _MOST_POINTS)).astype(int)]
+    rows = frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), MOST_POINTS)).astype(int)]
     return rows.assign(time=pd.to_datetime(rows["time"]))
 
 

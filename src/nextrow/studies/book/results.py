@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import tomli_w
 
+from nextrow.data.writing import write_table
 from nextrow.files import PathLike
 from nextrow.report.result import Result, Summary, publish
 from nextrow.studies.book import pages, scoring, trading
@@ -27,10 +28,8 @@ Writer = Callable[[Path], object]
 
 
 def csv_writer(table: pd.DataFrame) -> Writer:
-    """Text that a spreadsheet would run as a formula gets a leading quote."""
-    inert = pl.col(pl.String).str.replace(r"^[=+\-@\t\r]", "'$0")
-    frame = pl.from_pandas(table).with_columns(inert)
-    return lambda path: frame.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S%.3f")
+    frame = pl.from_pandas(table).with_columns(pl.col(pl.Datetime).dt.cast_time_unit("ms"))
+    return lambda path: write_table(path, [frame])
 
 
 def as_toml(settings: StudySettings) -> str:

@@ -24,7 +24,8 @@ def trading_figures(outcome: Outcome, settings: StudySettings) -> dict[str, Any]
     path, trades = outcome
     equity, exposure = path["net_equity"].to_numpy(), float(path["position"].mean())
     # Timing is what the position earned before costs, over always holding its average size.
-    timing = path["gross_log_return"] - exposure * np.log(path["mid"]).diff().fillna(0)
+    usual = path["position"].iloc[:-1].mean() * np.log(path["mid"]).diff()
+    timing = path["gross_log_return"] - usual.fillna(0)
 
     def interval(log_returns: pd.Series) -> list[float] | None:
         ends = block_interval(log_returns.to_numpy(), _HORIZONS_IN_BLOCK * settings.horizon)

@@ -120,7 +120,7 @@ class Rows:
         return _spread(np.array([known[text] for text in texts]), which)
 
     def time_of_day(self, name: str) -> np.ndarray:
-        """Nanoseconds from midnight to the start of the second, from such as 13:05:09 or 1:05:09 PM."""
+        """Whole seconds after midnight, in nanoseconds, from such as 13:05:09 or 1:05:09 PM."""
         texts, which = self.spellings(name)
         column = pl.Series(texts)
         if (times := column.str.to_time("%H:%M:%S", strict=False)).has_nulls():

@@ -8,8 +8,6 @@ from typing import Any
 from nextrow.data.table import Decimal, Table, Wanted
 from nextrow.data.text_table import TextTable
 
-# A smaller block is not worth loading the compiled parser for.
-_PLAIN_BYTES = 1 << 20
 _PEEK_BYTES, _LINES_BYTES = 1 << 16, 1 << 21
 # The allocator reuses the memory of blocks this small, and would map larger ones afresh.
 _MOST_BYTES = 12 << 20
@@ -24,7 +22,7 @@ class EventText(TextTable):
         return super()._blocks(min(size, _MOST_BYTES))
 
     def _parse_plain(self, block: bytes, wanted: Wanted, matrix: Sequence[str]) -> Any:
-        if not self.cells or len(block) < _PLAIN_BYTES or self.decimal != ".":
+        if not self.cells:
             return None
         from nextrow.data.plain_rows import split_rows
 

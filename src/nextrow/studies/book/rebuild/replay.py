@@ -22,6 +22,7 @@ from nextrow.studies.book.rebuild.state import (
 )
 from nextrow.studies.book.settings import BarSettings
 
+MAX_BARS = 20_000_000
 _BARS_AT_ONCE, _FIRST_CAPACITY, _N_ENDED_IDS = 1 << 13, 1 << 10, 1 << 14
 
 
@@ -36,7 +37,7 @@ class Replay:
     """The book of one feed."""
 
     def __init__(self, feed: Feed, settings: BarSettings) -> None:
-        self._feed = feed
+        self._feed, self._bar_length = feed, settings.bar_ms * 10**6
         self._book = Book(
             status=np.zeros(1, STATUS),
             levels=np.zeros((2, _FIRST_CAPACITY), LEVEL),
@@ -49,14 +50,18 @@ class Replay:
         )
         settle = feed.settle_seconds if settings.settle_seconds is None else settings.settle_seconds
         self._status = status = self._book.status[0]
-        status["bar_length"], status["reuses_ids"] = settings.bar_ms * 10**6, feed.reuses_ids
+        status["bar_length"], status["reuses_ids"] = self._bar_length, feed.reuses_ids
         status["settle"], status["quiet"] = settle * SECOND, settings.quiet_seconds * SECOND
         for name in ("clock", "bar_end", "crossed_since", "matched_at"):
             status[name] = LONG_AGO
 
     def __iter__(self) -> Iterator[RawBars]:
         """All bars of the feed. The last holds what there is of its second."""
+        last_allowed = None
         for events in self._feed.batches:
+            last_allowed = last_allowed or int(events.time[0]) + MAX_BARS * self._bar_length
+            if int(events.time.max()) > last_allowed:
+                raise self._feed.error(_TOO_LONG, int(events.line[events.time > last_allowed][0]))
             yield from self.apply(events)
         yield from self.apply(Events.of(*[()] * len(Events._fields)), is_last=True)
         if 2 * self._status["late_events"] > self._status["n_applied"]:
@@ -139,6 +144,10 @@ def _empty_ladders(capacity: int) -> np.ndarray:
     return ladders
 
 
+_TOO_LONG = (
+    f"this time is more than {MAX_BARS:,} bars after the first event's, which is the limit; "
+    "correct one of them, split the file, or raise bar_ms with --set"
+)
 _CLOCK_FAULTS = {
     clock.GAP_TOO_LONG: f"the time jumps ahead by more than {clock.MAX_GAP_DAYS} days; "
     "correct it, or split the file there",

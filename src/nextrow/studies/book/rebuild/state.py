@@ -6,20 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextrow.engine.jit import entry_kernel, kernel
-from nextrow.files import digest
+from nextrow.data.compiling import entry_kernel_using
+from nextrow.engine.jit import kernel
 
 _HERE = Path(__file__).parent
-_SOURCE_STAMP = digest(*sorted(_HERE.glob("*.py")), _HERE.parent / "events.py")[:8]
+rebuild_kernel = entry_kernel_using(*sorted(_HERE.glob("*.py")), _HERE.parent / "events.py")
 
 BIDS, ASKS = 0, 1
 LONG_AGO = -(2**62)
-
-
-def rebuild_kernel(function: Callable[..., Any]) -> Any:
-    """`entry_kernel`, compiled again when any file of this package changes."""
-    function.__qualname__ += f"_{_SOURCE_STAMP}"
-    return entry_kernel(function)
 
 
 def step(function: Callable[..., Any]) -> Any:

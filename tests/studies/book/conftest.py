@@ -1,0 +1,50 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from nextrow.studies.book import StudySettings, forecasts, make_feed
+from nextrow.studies.book.bars import load_bars
+
+START = pd.Timestamp("2021-04-01")
+
+
+@pytest.fixture(scope="session")
+def feed(tmp_path_factory):
+    """Half an hour in Gemini's layout, large enough for the compiled parser."""
+    return make_feed(tmp_path_factory.mktemp("book") / "events.csv", hours=0.5)
+
+
+@pytest.fixture(scope="session")
+def bars_of():
+    """Gives a source's bars as a pandas frame, with the counts of repairs in its `attrs`."""
+
+    def build(source, symbol=None, **settings):
+        bars = load_bars(source, StudySettings(**settings), symbol=symbol)
+        frame = bars.frame.to_pandas()
+        frame.attrs = bars.facts["repairs"] | {"layout": bars.facts["layout"]}
+        return frame
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def orders():
+    """Makes Bitstamp rows from (second, action, id, side, price, volume), after a wide quote."""
+
+    def make(*rows):
+        quote = [(0, "created", -1, "bid", 90, 1), (0, "created", -2, "ask", 110, 1)]
+        names = ["timestamp", "action", "id", "direction", "price", "volume"]
+        frame = pd.DataFrame([*quote, *rows], columns=names)
+        return frame.assign(timestamp=START.timestamp() + frame["timestamp"])
+
+    return make
+
+
+@pytest.fixture
+def quickly(monkeypatch):
+    """Studies start no processes and draw no plots. The test of the commands does both."""
+    here = SimpleNamespace(run=lambda calls, _: [call(1, lambda _: None) for call in calls])
+    monkeypatch.setattr(forecasts, "LocalWorkers", lambda *_, **__: nullcontext(here))
+    monkeypatch.setattr("nextrow.report.page.Page.plot", lambda *_, **__: None)
