@@ -1,16 +1,13 @@
 """Order events to one-second features, against a dict book with pandas, and against hftbacktest.
 
-    bench_book.py [N_EVENTS]      the ratios, on a synthetic feed of 100 events a second
-    bench_book.py N_EVENTS memory the peak memory of `nextrow book features`
-
-Each contender runs in a fresh process that is held to one core. Imports and compiling are apart.
+The feed is synthetic, with 100 events a second; an argument changes its 10M events. Each contender
+runs in a fresh process that is held to one core. Imports and compiling are apart.
 """
 
 import dataclasses
 import importlib.util
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -128,24 +125,9 @@ def compare(n_events):
                 print_ratio("against hftbacktest", seconds / mine["replay"], aim=2)
 
 
-def peak_memory(n_events):
-    with tempfile.TemporaryDirectory() as folder:
-        path, nextrow = (
-            synthetic(folder, n_events, "bitstamp"),
-            Path(sys.executable).with_name("nextrow"),
-        )
-        command = [nextrow, "book", "features", path, "--out", Path(folder, "out")]
-        seconds = seconds_of(lambda: subprocess.check_call(command))
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-        print(
-            f"{path.stat().st_size / 1e9:.1f} GB in {seconds:.1f} s, at most {peak:.2f} GB resident"
-        )
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] == ["measure"]:
         print(json.dumps(globals()[sys.argv[2]](*sys.argv[3:])))
     else:
         print_machine()
-        n_events = int(float(sys.argv[1])) if sys.argv[1:] else 10**7
-        (peak_memory if sys.argv[2:] == ["memory"] else compare)(n_events)
+        compare(int(float(sys.argv[1])) if sys.argv[1:] else 10**7)
