@@ -13,27 +13,41 @@ app = typer.Typer(
     no_args_is_help=True, help="Make, download or prepare data.", add_completion=False
 )
 
-OutFile = Annotated[Path, Option(help="A .csv (or .csv.gz, .zip), .parquet or .feather file.")]
+_FORMATS = "A .csv (or .csv.gz, .zip), .parquet or .feather file."
 
 
 @app.command()
 def synth(
-    out: OutFile = Path("data/stand-in.parquet"),
+    out: Annotated[
+        Path | None, Option(help=_FORMATS, show_default="data/stand-in.parquet, or batches.parquet")
+    ] = None,
     days: Annotated[int, Option(help="Up to 5,000.")] = 500,
     rows: Annotated[
-        int | None, Option(help="In all; the original has 2390491.", show_default="600 a day")
+        int | None,
+        Option(
+            help="In all; the original has 2390491.", show_default="600 a day; 1,200 in batches"
+        ),
     ] = None,
     seed: Annotated[int, Option(help="Another seed draws another sample of the same market.")] = 0,
     signal: Annotated[float, Option(help="The planted signal's strength; 0 is pure noise.")] = 1.0,
+    protocol: Annotated[str, Option(help="rows, as in 2020, or batches, as in 2024.")] = "rows",
+    drift: Annotated[
+        float | None,
+        Option(help="For batches, the share of the signal that changes.", show_default="0.5"),
+    ] = None,
 ) -> None:
-    """Write a synthetic stand-in for the competition's data."""
+    """Write a synthetic stand-in for either competition's data."""
     from nextrow.data.stand_in import make_stand_in
 
-    print(f"Wrote {make_stand_in(out, days=days, rows=rows, seed=seed, signal=signal)} (synthetic)")
+    out = out or Path("data", "batches.parquet" if protocol == "batches" else "stand-in.parquet")
+    make_stand_in(
+        out, days=days, rows=rows, seed=seed, signal=signal, protocol=protocol, drift=drift
+    )
+    print(f"Wrote {out} (synthetic)")
 
 
 @app.command()
-def sample(out: OutFile = Path("data/sp500-sample.csv")) -> None:
+def sample(out: Annotated[Path, Option(help=_FORMATS)] = Path("data/sp500-sample.csv")) -> None:
     """Write real daily prices of 20 S&P 500 stocks, with no network."""
     from nextrow.data.sample import write_sample
 

@@ -21,8 +21,10 @@ _HELP = {
     "returns": "Return columns, parted by commas. The first is the one that a trade earns.",
     "features": "Feature columns or patterns, such as 'spread,lag_*'.",
     "horizon": "How many days ahead the longest return looks.",
-    "symbol": "The stock column of a long price file.",
+    "symbol": "The stock column of a long price file, or of batches.",
     "price": "The price column of a long price file.",
+    "time": "The time step within the day, which makes rows into batches.",
+    "protocol": "rows or batches. By default, batches if there is a time_id column.",
     "decimal": "The decimal mark, . or , if the file is ambiguous.",
     "date_order": "dmy, mdy or ymd, if the dates are ambiguous.",
 }

@@ -26,7 +26,7 @@ class ArrowTable(Table):
         """`read(columns, batch_size)` gives Arrow record batches."""
         super().__init__(name, header)
         self._stored_names = dict(zip(self.columns, header, strict=True))
-        self._n_rows, self._read = n_rows, read
+        self.n_rows, self._read = n_rows, read
 
     def _raw_batches(self, wanted: Wanted, matrix: Sequence[str]) -> Iterator[Batch]:
         stored, size = [self._stored_names[c] for c in wanted], _BATCH_CELLS // len(wanted)
@@ -37,24 +37,24 @@ class ArrowTable(Table):
                     piece = part.select(stored).slice(start, size).rename_columns(list(wanted))
                     lines = np.arange(len(piece)) + n_done + 1
                     n_done += len(piece)
-                    yield Batch(pl.DataFrame(piece), lines, n_done / self._n_rows)
+                    yield Batch(pl.DataFrame(piece), lines, n_done / self.n_rows)
                 # Arrow's allocator would otherwise keep about twice the table for good.
                 pa.default_memory_pool().release_unused()
         except (pa.ArrowException, OSError) as error:
             raise _damaged(self.name, error) from None
 
 
-def parquet_table(path: Path) -> Table:
+def parquet_table(path: Path) -> ArrowTable:
+    def read(columns: list[str], size: int) -> Iterator[Any]:
+        # The file is open only while it is read, as a folder may hold thousands.
+        with pq.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False) as file:
+            yield from file.iter_batches(size, columns=columns)
+
     try:
-        file = pq.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False)
+        with pq.ParquetFile(path) as file:
+            return ArrowTable(str(path), file.schema_arrow.names, file.metadata.num_rows, read)
     except (pa.ArrowException, OSError) as error:
         raise _damaged(str(path), error) from None
-    return ArrowTable(
-        str(path),
-        file.schema_arrow.names,
-        file.metadata.num_rows,
-        lambda columns, size: file.iter_batches(size, columns=columns),
-    )
 
 
 def feather_table(path: Path) -> Table:

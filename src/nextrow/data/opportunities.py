@@ -1,4 +1,4 @@
-"""Tables with one trading opportunity a row: the competition's layout, or named columns."""
+"""Tables with one trading opportunity a row: either competition's layout, or named columns."""
 
 import re
 from fnmatch import fnmatchcase
@@ -10,32 +10,55 @@ import polars as pl
 from nextrow.data.dates import parse_days
 from nextrow.data.schema import EQUAL_WEIGHTS, DataOptions, Schema
 from nextrow.data.store import StoreWriter
-from nextrow.data.table import Table
-from nextrow.engine.columns import column_key, some_of
+from nextrow.data.table import Table, natural_order
+from nextrow.engine.columns import (
+    DATE_ID,
+    N_SYMBOLS,
+    ROW_ID,
+    SYMBOL_ID,
+    TIME_ID,
+    column_key,
+    some_of,
+)
 
-ID_COLUMN = "ts_id"
+ID_COLUMN, TARGET = "ts_id", "responder_6"
+
+_MOST_TIME = 2**31 - 1
+
+
+def is_batched(table: Table, options: DataOptions, like: Schema | None) -> bool:
+    if like:
+        return like.is_batched
+    if options.protocol:
+        return options.protocol == "batches"
+    return bool(options.time) or all(map(table.find, (DATE_ID, TIME_ID, SYMBOL_ID)))
 
 
 def find_schema(table: Table, options: DataOptions, like: Schema | None = None) -> Schema:
     """Give each column its role. `like` is the schema that a bundle was trained with."""
-    day = options.day or (like.day if like else "date")
+    ids = _batch_columns(table, options, like) if is_batched(table, options, like) else {}
+    usual_day = DATE_ID if table.find(DATE_ID) and not table.find("date") else "date"
+    day = options.day or (like.day if like else usual_day)
     weight = options.weight or (like.weight if like else "weight")
     table.require([day], "; name the day column with --day")
     if weight != EQUAL_WEIGHTS:
         table.require([weight], "; name it with --weight, or give --weight 1 for equal weights")
 
-    keys = sorted(map(column_key, table.columns), key=_natural_order)
+    keys = sorted(map(column_key, table.columns), key=natural_order)
     if options.returns:
         returns = options.returns
         table.require(returns)
     else:
-        usual = like.returns if like else ["resp", *(k for k in keys if k.startswith("resp_"))]
-        returns = tuple(filter(table.find, usual)) if table.find(usual[0]) else ()
+        usual = like.returns if like else _usual_returns(keys)
+        returns = tuple(filter(table.find, usual)) if usual and table.find(usual[0]) else ()
+        if returns and like and ids:
+            table.require(usual, "; the bundle is shown it a day later")
 
-    roles = [column_key(name) for name in (day, weight, *returns)]
+    roles = [column_key(name) for name in (day, weight, *returns, *ids.values())]
     if len(set(roles)) < len(roles):
-        raise table.error("one column is named for two of the day, the weight and the returns")
+        raise table.error("one column is named for two roles, such as the day and a return")
     reserved = {*roles, "date", "weight", ID_COLUMN}
+    reserved |= {ROW_ID, DATE_ID, TIME_ID, SYMBOL_ID, "is_scored"} if ids else set()
     if like:
         features = like.features
         table.require(features, "; the bundle was trained on it")
@@ -49,20 +72,40 @@ def find_schema(table: Table, options: DataOptions, like: Schema | None = None) 
                 f"--features 'a,b,lag_*' (it has {some_of(table.columns)})"
             )
     horizon = (like.horizon if like else 0) if options.horizon is None else options.horizon
-    return Schema(
-        kind="table", day=day, weight=weight, features=features, returns=returns, horizon=horizon
-    )
+    if ids and horizon > 1:
+        raise table.error(
+            f"batches show each label on the next day, so labels that look {horizon} days ahead "
+            "would be seen early; use labels of a day or less, or --protocol rows"
+        )
+    columns = {"day": day, "weight": weight, "features": features, "returns": returns, **ids}
+    return Schema.parse({"horizon": horizon, **columns}, table.name)
+
+
+def _batch_columns(table: Table, options: DataOptions, like: Schema | None) -> dict[str, str]:
+    time = options.time or (like and like.time) or TIME_ID
+    symbol = options.symbol or (like and like.symbol) or SYMBOL_ID
+    table.require([time], "; batches need the time step within the day, named with --time")
+    table.require([symbol], "; batches need a number for each symbol, named with --symbol")
+    return {"time": time, "symbol": symbol}
+
+
+def _usual_returns(keys: list[str]) -> list[str]:
+    if "resp" in keys or TARGET not in keys:
+        return ["resp", *(key for key in keys if key.startswith("resp_"))]
+    return [TARGET, *(k for k in keys if re.fullmatch(r"responder_\d+", k) and k != TARGET)]
 
 
 def write_store(table: Table, schema: Schema, options: DataOptions, folder: Path) -> None:
     (day,), features = table.require([schema.day]), table.require(schema.features)
     returns = table.require(schema.returns)
     weight = None if schema.weight == EQUAL_WEIGHTS else table.find(schema.weight)
-    ids = table.find(ID_COLUMN)
-    wanted: dict[str, type[pl.DataType] | None] = {day: None, **({ids: None} if ids else {})}
+    ids = table.find(ROW_ID if schema.is_batched else ID_COLUMN)
+    keys = table.require([name for name in (schema.time, schema.symbol) if name])
+    wanted: dict[str, type[pl.DataType] | None] = dict.fromkeys([day, *keys, *filter(None, [ids])])
     wanted |= dict.fromkeys([*returns, weight] if weight else returns, pl.Float64)
 
     writer, day_parts, id_parts, line_parts = StoreWriter(folder, schema), [], [], []
+    key_parts = []
     for frame, lines, _, values in table.batches(wanted, features):
         writer.append(
             features=values,
@@ -75,18 +118,49 @@ def write_store(table: Table, schema: Schema, options: DataOptions, folder: Path
         line_parts.append(lines)
         if ids:
             id_parts.append(table.whole_numbers(frame[ids], lines))
+        if keys:
+            time = _bounded(table, frame[keys[0]], lines, _MOST_TIME)
+            symbol = _bounded(table, frame[keys[1]], lines, N_SYMBOLS - 1)
+            writer.append(time=time, symbol=symbol)
+            key_parts.append(time * N_SYMBOLS + symbol)
 
     lines = np.concatenate(line_parts)
-    days = parse_days(table, pl.concat(day_parts), lines, options.date_order)
+    dates = pl.concat([part.to_frame() for part in day_parts], how="vertical_relaxed")
+    date, moment = parse_days(table, dates.to_series(), lines, options.date_order)
     ts_id = np.concatenate(id_parts) if ids else np.arange(len(lines))
     refuse_repeats(table, ts_id, lines, ids or "")
-    writer.append(date=days.day, ts_id=ts_id)
+    writer.append(date=date, ts_id=ts_id)
+    if keys:
+        moment = np.concatenate(key_parts)
+        del key_parts, line_parts, ts_id
+        _refuse_repeated_keys(table, date, moment, lines, keys[1])
+        moment //= N_SYMBOLS
     notes = []
-    step = np.diff(days.day)
-    if ((step < 0) | ((step == 0) & (np.diff(days.second) < 0))).any():
-        writer.reorder(np.lexsort((days.second, days.day)))
+    if not _is_sorted(date, moment, np.greater_equal):
+        writer.reorder(np.lexsort((moment, date)))
         notes.append("The rows were not in time order, and have been sorted.")
     writer.finish(len(lines), notes)
+
+
+def _is_sorted(date: np.ndarray, moment: np.ndarray, follows: np.ufunc) -> bool:
+    same_day = date[1:] == date[:-1]
+    return bool(((date[1:] > date[:-1]) | (same_day & follows(moment[1:], moment[:-1]))).all())
+
+
+def _refuse_repeated_keys(
+    table: Table, date: np.ndarray, key: np.ndarray, lines: np.ndarray, column: str
+) -> None:
+    if not _is_sorted(date, key, np.greater):
+        ranks = pl.DataFrame({"date": date, "key": key}).select(pl.all().rank("dense"))
+        rows = ranks["date"].to_numpy().astype(np.int64) * len(key) + ranks["key"].to_numpy()
+        refuse_repeats(table, rows, lines, column, "day, time and symbol")
+
+
+def _bounded(table: Table, column: pl.Series, lines: np.ndarray, most: int) -> np.ndarray:
+    values = table.whole_numbers(column, lines)
+    cause = f"the value must be from 0 to {most:,}"
+    table.refuse((values < 0) | (values > most), lines, column.name, cause)
+    return values
 
 
 def refuse_repeats(
@@ -95,7 +169,7 @@ def refuse_repeats(
     if not (np.diff(ids) > 0).all():
         repeated = ~pl.Series(ids).is_first_distinct().to_numpy()
         earlier = lines[(ids == ids[repeated.argmax()]).argmax()]
-        table.refuse(repeated, lines, column, f"{table.unit} {earlier} has the same {what}")
+        table.refuse(repeated, lines, column, f"{table.place(earlier)} has the same {what}")
 
 
 def _named_features(table: Table, patterns: tuple[str, ...], reserved: set[str]) -> tuple[str, ...]:
@@ -113,19 +187,14 @@ def _named_features(table: Table, patterns: tuple[str, ...], reserved: set[str])
             for column in table.columns
             if fnmatchcase(column_key(column), key)
             # A pattern never picks up the competition's other returns.
-            and not re.fullmatch("resp(_.*)?", column_key(column))
+            and not re.fullmatch("resp(onder)?(_.*)?", column_key(column))
             and not column.startswith(("Unnamed: ", "__index"))
         }
         if not matches.keys() - reserved:
             raise table.error(f"no feature matches {pattern!r} (it has {some_of(table.columns)})")
-        for match in sorted(matches.keys() - reserved, key=_natural_order):
+        for match in sorted(matches.keys() - reserved, key=natural_order):
             features.setdefault(match, matches[match])
     return tuple(features.values())
-
-
-def _natural_order(key: str) -> list[str]:
-    """Sorts feature_2 before feature_10, so that the file's column order never matters."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
 
 
 def _finite(table: Table, column: pl.Series, lines: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nextrow.data.schema import DataOptions, Schema
 from nextrow.data.store import MANIFEST, DayStore, read_store
-from nextrow.engine.columns import column_key
+from nextrow.engine.columns import TIME_ID, column_key
 from nextrow.engine.errors import NextrowError
 from nextrow.files import cache_folder, creating, digest_of_text, source_digest
 
@@ -21,7 +21,7 @@ def load_data(data: Any, **options: Any) -> DayStore:
     Parameters
     ----------
     data : path, data frame or DayStore
-        A CSV, parquet or feather file, or the folder of a day store.
+        A CSV, parquet or feather file, a folder of parquet files, or a day store's folder.
     **options
         `day`, `weight`, `returns`, `features` and the other keys of `DataOptions`.
     """
@@ -38,6 +38,12 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
                 f"{store.name}: a day store's columns are settled, so {', '.join(given)} cannot "
                 "be set; give the original file instead"
             )
+        if like and like.is_batched != store.schema.is_batched:
+            kinds = ("single rows", "batches")
+            raise NextrowError(
+                f"{store.name}: it holds {kinds[store.schema.is_batched]}, and the bundle serves "
+                f"{kinds[like.is_batched]}"
+            )
         return store
 
     from nextrow.data import opportunities
@@ -48,7 +54,7 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
     table = open_table(data, options.decimal)
     is_prices = like.kind == "prices" if like else _holds_prices(table, options)
     schema = None if is_prices else opportunities.find_schema(table, options, like)
-    recipe = repr(options if is_prices else (schema, options.date_order))
+    recipe = repr((schema.model_dump(), options.date_order) if schema else options)
     key = digest_of_text(content_digest(data, table), recipe, table.decimal, source_digest("data"))
     folder = cache_folder() / "stores" / key
     if folder.exists():
@@ -70,12 +76,16 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
 
 def require_returns(store: DayStore, purpose: str) -> None:
     if not store.schema.returns:
+        usual = "responder_6" if store.schema.is_batched else "resp"
         raise NextrowError(
-            f"{store.name}: no column 'resp', and {purpose} needs returns; name them with --returns"
+            f"{store.name}: no column {usual!r}, and {purpose} needs returns; name them with "
+            "--returns"
         )
 
 
 def _holds_prices(table: "Table", options: DataOptions) -> bool:
+    if options.time or (table.find(TIME_ID) and not options.price):
+        return False
     if options.symbol or options.price:
         return True
     named = options.returns or options.features or options.weight

@@ -13,6 +13,7 @@ import pandas as pd
 from nextrow.data.prices import Panel
 from nextrow.data.schema import DataOptions, Schema
 from nextrow.data.store import StoreWriter
+from nextrow.engine.columns import SYMBOL_ID, TIME_ID
 from nextrow.engine.errors import NextrowError
 
 HORIZONS = {"resp": 1, "resp_2d": 2, "resp_3d": 3, "resp_5d": 5, "resp_10d": 10}
@@ -61,12 +62,15 @@ def write_store(panel: Panel, name: str, options: DataOptions, folder: Path) -> 
         for days in HORIZONS.values()
     ]
 
+    is_batched, remembered = options.protocol == "batches", {"day", "symbol", "price", "protocol"}
     schema = Schema(
         kind="prices",
-        price_columns=options.model_dump(include={"day", "symbol", "price"}, exclude_none=True),
+        price_columns=options.model_dump(include=remembered, exclude_none=True),
         features=tuple(features),
         returns=tuple(HORIZONS),
         horizon=max(HORIZONS.values()),
+        time=TIME_ID if is_batched else None,
+        symbol=SYMBOL_ID if is_batched else None,
     )
     table = np.column_stack(list(features.values()))
     table[np.isinf(table)] = np.nan
@@ -79,6 +83,8 @@ def write_store(panel: Panel, name: str, options: DataOptions, folder: Path) -> 
         returns=np.column_stack(returns),
         features=table,
     )
+    if is_batched:
+        writer.append(time=np.zeros(len(table)))  # each day's close is its only time step
     notes = ["Profits are before costs, and a list of today's stocks leaves out those that failed."]
     if n_jumps := int((daily.abs() > _SPLIT_LIKE_MOVE).to_numpy().sum()):
         notes.append(f"{n_jumps} daily moves are as large as a split; are the prices adjusted?")

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from nextrow.engine.columns import lagged_labels
 from nextrow.settings import Settings
 
 EQUAL_WEIGHTS = "1"
@@ -31,6 +32,10 @@ class DataOptions(Settings):
         How many days ahead the longest return looks. The gap is never shorter.
     symbol, price : str
         Columns of a long price file, if their names are unusual.
+    time : str
+        With `symbol`, the columns that make a table's rows into batches.
+    protocol : {"rows", "batches"}
+        By default, batches if the table has `date_id`, `time_id` and `symbol_id`.
     decimal, date_order
         Needed only where the file is ambiguous.
     """
@@ -42,12 +47,14 @@ class DataOptions(Settings):
     horizon: int | None = Field(default=None, ge=0)
     symbol: str | None = None
     price: str | None = None
+    time: str | None = None
+    protocol: Literal["rows", "batches"] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
 
 class Schema(Settings):
-    """The columns of a day store. `returns[0]` is the one that a trade earns."""
+    """The columns of a day store. `returns[0]` is the one that a trade earns, or is predicted."""
 
     features: tuple[str, ...]
     kind: Literal["table", "prices"] = "table"
@@ -56,3 +63,16 @@ class Schema(Settings):
     returns: tuple[str, ...] = ("resp",)
     horizon: int = 0
     price_columns: dict[str, str] = Field(default_factory=dict)
+    # A store's fingerprint holds the repr, and must stay the same for stores without these.
+    time: str | None = Field(default=None, repr=False)
+    symbol: str | None = Field(default=None, repr=False)
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether rows come a time step at a time, with their labels a day later."""
+        return self.time is not None
+
+    @property
+    def labels(self) -> list[str]:
+        """The returns that such a protocol shows a day later."""
+        return lagged_labels(self.kind, self.returns)

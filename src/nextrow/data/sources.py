@@ -6,13 +6,13 @@ from typing import Any
 
 import xxhash
 
-from nextrow.data.table import Decimal, Table
+from nextrow.data.table import PARQUET_SUFFIXES, Decimal, Table
 from nextrow.engine.errors import NextrowError
-from nextrow.files import digest
+from nextrow.files import digest, digest_of_text
 
 
 def open_table(source: Any, decimal: Decimal | None = None) -> Table:
-    """Open a CSV, parquet or feather file, or a pandas or polars frame."""
+    """Open a CSV, parquet or feather file, a folder of parquet files, or a pandas or polars frame."""
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "columns"):
             raise NextrowError(f"expected a file name or a data frame, got {type(source).__name__}")
@@ -20,16 +20,18 @@ def open_table(source: Any, decimal: Decimal | None = None) -> Table:
 
         return memory_table("the data frame", frame_as_arrow(source))
     path = Path(source)
+    if path.is_dir():
+        from nextrow.data.partitions import PartitionedTable
+
+        return PartitionedTable(path)
     if not path.is_file():
-        raise NextrowError(
-            f"{path}: {'a folder, not a table' if path.is_dir() else 'no such file'}"
-        )
+        raise NextrowError(f"{path}: no such file")
     if path.stat().st_size == 0:
         raise NextrowError(f"{path}: the file is empty")
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsx", ".ods", ".pkl", ".pickle"):
         raise NextrowError(f"{path}: {suffix} files are not read; save the table as CSV or parquet")
-    if suffix in (".parquet", ".pq", ".parq"):
+    if suffix in PARQUET_SUFFIXES:
         from nextrow.data.arrow_table import parquet_table
 
         return parquet_table(path)
@@ -42,9 +44,18 @@ def open_table(source: Any, decimal: Decimal | None = None) -> Table:
     return TextTable(path, decimal)
 
 
+def path_digest(path: Path) -> str:
+    if not path.is_dir():
+        return digest(path)
+    from nextrow.data.partitions import partition_files
+
+    files = partition_files(path)
+    return digest_of_text(digest(*files), *(file.relative_to(path).as_posix() for file in files))
+
+
 def content_digest(source: Any, table: Table) -> str:
     if isinstance(source, str | os.PathLike):
-        return digest(Path(source))
+        return path_digest(Path(source))
     hasher = xxhash.xxh3_128(repr(table.columns).encode())
     for batch in table.batches(dict.fromkeys(table.columns)):
         hasher.update(

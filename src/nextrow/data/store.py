@@ -1,6 +1,7 @@
 """The day store: a table in time order, as memory-mapped arrays in a folder."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,6 @@ FORMAT_VERSION = 1
 MANIFEST = "store.json"
 
 _TYPES = {"date": "<i8", "ts_id": "<i8", "weight": "<f8", "returns": "<f8", "features": "<f4"}
-_PRICE_TYPES = {**_TYPES, "symbol": "<i4"}
 _CHUNK_BYTES = 32 << 20
 
 
@@ -34,6 +34,8 @@ class DayStore:
     features : (n, n_features) float32 array
     returns : (n, n_returns) array
         No columns if the table had no returns.
+    symbol, time : (n,) arrays or None
+        Batches have both, and are sorted by time within a day. Prices have `symbol`.
     fingerprint : str
         A digest of the rows and the schema.
     notes : list of str
@@ -52,6 +54,7 @@ class DayStore:
     returns: np.ndarray
     features: np.ndarray
     symbol: np.ndarray | None = None
+    time: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.date)
@@ -74,6 +77,25 @@ class DayStore:
         """The rows from one day to another, both included."""
         return slice(*np.searchsorted(self.date, [first_day, last_day + 1]).tolist())
 
+    def each_day(self, rows: slice) -> Iterator[slice]:
+        """All the rows of each day that these rows touch."""
+        start = rows.start and self.rows(*self.date[[rows.start] * 2]).start
+        while start < rows.stop:
+            day = self.rows(*self.date[[start] * 2])
+            yield day
+            start = day.stop
+
+    def keys(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The time and the symbol of rows of batches."""
+        assert self.time is not None
+        assert self.symbol is not None
+        return self.time[rows], self.symbol[rows]
+
+    def lags(self, day: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All that is known of the labels as `day` starts: the previous day's, with their keys."""
+        before = self.rows(*self.date[[day.start - 1] * 2]) if day.start else slice(0, 0)
+        return *self.keys(before), self.returns[before, : len(self.schema.labels)]
+
     def feature_places(self, names: list[str]) -> list[int]:
         places = {column_key(name): i for i, name in enumerate(self.schema.features)}
         if missing := [name for name in names if column_key(name) not in places]:
@@ -85,7 +107,9 @@ class DayStore:
         import pandas as pd
 
         columns: dict[str, Any] = {"date": self.date[rows], "weight": self.weight[rows]}
-        if self.symbol is not None:
+        if self.schema.is_batched:
+            columns["time_id"], columns["symbol_id"] = self.keys(rows)
+        if self.symbols and self.symbol is not None:
             columns["symbol"] = pd.Categorical.from_codes(self.symbol[rows], self.symbols)
         columns |= zip(self.schema.returns, self.returns[rows].T, strict=True)
         columns |= zip(self.schema.features, self.features[rows].T, strict=True)
@@ -97,7 +121,7 @@ class StoreWriter:
 
     def __init__(self, folder: Path, schema: Schema) -> None:
         self._folder, self._schema = folder, schema
-        self._types = _PRICE_TYPES if schema.kind == "prices" else _TYPES
+        self._types = _types(schema)
 
     def append(self, **arrays: Any) -> None:
         for name, values in arrays.items():
@@ -136,7 +160,7 @@ def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore
             raise ValueError(f"format version {manifest['format_version']} needs a later nextrow")
         schema, digests = Schema.parse(manifest["schema"], MANIFEST), manifest["digests"]
         arrays = {}
-        for array, kind in (_PRICE_TYPES if schema.kind == "prices" else _TYPES).items():
+        for array, kind in _types(schema).items():
             file = _file(folder, array)
             if verify and digest(file) != digests[array]:
                 raise ValueError(f"{file.name} has changed since it was written")
@@ -146,6 +170,12 @@ def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise NextrowError(f"{folder}: the day store cannot be read: {error}") from None
     return DayStore(folder, name or str(folder), schema, fingerprint, notes, symbols, **arrays)
+
+
+def _types(schema: Schema) -> dict[str, str]:
+    if schema.is_batched:
+        return {**_TYPES, "symbol": "<i4", "time": "<i4"}
+    return {**_TYPES, "symbol": "<i4"} if schema.kind == "prices" else _TYPES
 
 
 def _file(folder: Path, name: str) -> Path:

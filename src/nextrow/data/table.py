@@ -1,5 +1,6 @@
 """The one way in which a table is read: in batches, with columns found by name."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from nextrow.engine.errors import NextrowError
 from nextrow.progress import progress
 
 MAX_COLUMNS = 20_000
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 
 Decimal = Literal[".", ","]
 # The type that each wanted column is read as. None leaves it as the file has it.
@@ -34,6 +36,11 @@ def number_pattern(decimal: Decimal) -> str:
     """A number as spreadsheets show it, with or without separators between thousands."""
     grouping = "[, ']" if decimal == "." else "[. ']"
     return rf"^[+-]?(?:\d+|[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+)?(?:\{decimal}\d*)?(?:e[+-]?\d+)?$"
+
+
+def natural_order(key: str) -> list[str]:
+    """Sorts feature_2 before feature_10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
 
 
 class Table(ABC):
@@ -63,6 +70,9 @@ class Table(ABC):
         place = f", {self.unit} {line}" if line else ""
         place += f", column {column!r}" if column else ""
         return NextrowError(f"{self.name}{place}: {cause}")
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line}"
 
     def refuse(self, bad: np.ndarray, lines: np.ndarray, column: str, cause: str) -> None:
         """Raise for the first row where `bad` holds."""

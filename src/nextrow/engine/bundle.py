@@ -8,12 +8,15 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from .batch_stream import BatchStream, Head
+from .columns import lagged_labels
 from .ensemble import Blend, Ensemble, Member
-from .errors import BundleError
+from .errors import BundleError, NextrowError
 from .lowering import Tables
+from .online import Updates
 from .program import Program
 from .schedule import Route
-from .storage import MANIFEST, read_programs, write_programs
+from .storage import BATCH_VERSION, MANIFEST, read_programs, write_programs
 from .stream import Stream
 
 _BLEND_PROGRAMS, _MEMBER_PROGRAMS = ("switch", "offset"), ("transforms", "model")
@@ -32,6 +35,8 @@ class Bundle:
     last_day_seen : int or None
         The last day that any member was trained, stopped or selected on, or that its labels
         looked at. Only later days are out of sample. None means that it is not known.
+    updates : Updates or None
+        How a bundle for batches learns from each day's labels. None leaves it frozen.
     """
 
     def __init__(
@@ -40,20 +45,34 @@ class Bundle:
         blend: Blend,
         schema: dict[str, Any],
         last_day_seen: int | None = None,
+        updates: Updates | None = None,
     ) -> None:
         self.members, self.blend, self.schema = list(members), blend, schema
         self.features: list[str] = list(schema["features"])
-        self.last_day_seen = last_day_seen
-        self._tables = self._lowered(range(len(members)))
+        self.last_day_seen, self.updates = last_day_seen, updates
+        self.is_batched = schema.get("time") is not None
+        if self.is_batched and (blend.switch or blend.offset):
+            raise NextrowError("a bundle for batches has no busy switch and no offset")
+        if updates and not (self.is_batched and updates.half_life > 0 and updates.ridge > 0):
+            raise NextrowError("updates need batches, and a half-life and a ridge above zero")
+        self._tables, self.heads = self._lowered(range(len(members)))
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels that arrive a day later. The first is the one that is predicted."""
+        return lagged_labels(self.schema["kind"], self.schema["returns"])
 
     @property
     def threshold(self) -> float:
         return self.blend.threshold
 
     def __repr__(self) -> str:
+        use = f"threshold {self.threshold:g}"
+        if self.is_batched:
+            use = f"for batches, {'updated daily' if self.updates else 'frozen'}"
         return (
             f"Bundle({len(self.members)} members, {len(self.features)} features, "
-            f"threshold {self.threshold:g}, last day seen {self.last_day_seen})"
+            f"{use}, last day seen {self.last_day_seen})"
         )
 
     def stream(self, members: Sequence[int] | None = None, after: Stream | None = None) -> Stream:
@@ -66,8 +85,19 @@ class Bundle:
         after : Stream, optional
             A stream of this bundle, whose state the new one takes up. By default it is fresh.
         """
-        tables = self._tables if members is None else self._lowered(members)
+        if self.is_batched:
+            raise NextrowError("this bundle predicts a time step at a time; use batch_stream()")
+        tables = self._tables if members is None else self._lowered(members)[0]
         return Stream(tables, self.features, self.threshold, after)
+
+    def batch_stream(
+        self, members: Sequence[int] | None = None, after: BatchStream | None = None
+    ) -> BatchStream:
+        """Start answering time steps. The parameters are those of `stream`."""
+        if not self.is_batched:
+            raise NextrowError("this bundle answers one row at a time; use stream()")
+        tables, heads = (self._tables, self.heads) if members is None else self._lowered(members)
+        return BatchStream(tables, heads, self.features, self.labels, self.updates, after)
 
     def scores(self, features: Any, date: Any) -> np.ndarray:
         """Score (n, n_features) rows in time order, exactly as a fresh stream would."""
@@ -78,7 +108,7 @@ class Bundle:
         programs: list[Program] = []
 
         def described(record: Any) -> dict[str, Any]:
-            fields = record._asdict()
+            fields = {k: v for k, v in record._asdict().items() if k != "basis" or v is not None}
             for key, value in fields.items():
                 if isinstance(value, Program):
                     fields[key] = len(programs)
@@ -91,12 +121,23 @@ class Bundle:
             "blend": described(self.blend),
             "members": [described(member) for member in self.members],
         }
+        if self.is_batched:
+            updates = self.updates and self.updates._asdict()
+            description.update(format_version=BATCH_VERSION, updates=updates)
         write_programs(Path(folder), description, programs)
 
-    def _lowered(self, active: Sequence[int]) -> Tables:
+    def _lowered(self, active: Sequence[int]) -> tuple[Tables, dict[int, Head]]:
         ensemble = Ensemble(len(self.features), self.members, self.blend, sorted(active))
-        outputs = (ensemble.score, ensemble.bound)
-        return Tables(ensemble.program, [Route(n, back) for n in outputs for back in (False, True)])
+        if not self.is_batched:
+            outputs = (ensemble.score, ensemble.bound)
+            routes = [Route(n, back) for n in outputs for back in (False, True)]
+            return Tables(ensemble.program, routes), {}
+        output, corrections = ensemble.add_corrections() if self.updates else (ensemble.score, {})
+        tables, heads, column = Tables(ensemble.program, [Route(output)]), {}, 0
+        for i, (node, width) in corrections.items():
+            basis, place = slice(column + 1, column + 1 + width), tables.corrections[node]
+            heads[i], column = Head(column, basis, slice(place, place + width)), basis.stop
+        return tables, heads
 
 
 def load_bundle(path: str | os.PathLike[str], *, trust_code: bool = False) -> Bundle:
@@ -123,6 +164,7 @@ def load_bundle(path: str | os.PathLike[str], *, trust_code: bool = False) -> Bu
     try:
         members = [Member(**resolved(member, _MEMBER_PROGRAMS)) for member in saved["members"]]
         blend = Blend(**resolved(saved["blend"], _BLEND_PROGRAMS))
-        return Bundle(members, blend, saved["schema"], saved["last_day_seen"])
+        updates = Updates(**saved["updates"]) if saved.get("updates") else None
+        return Bundle(members, blend, saved["schema"], saved["last_day_seen"], updates)
     except (ValueError, KeyError, TypeError, IndexError) as error:
         raise BundleError(f"{folder}: the bundle is damaged: {error}") from None

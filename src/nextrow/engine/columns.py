@@ -9,6 +9,10 @@ import numpy as np
 
 from .errors import NextrowError
 
+# The names in the API for batches, whatever the training table called these columns.
+ROW_ID, DATE_ID, TIME_ID, SYMBOL_ID = "row_id", "date_id", "time_id", "symbol_id"
+N_SYMBOLS = 1 << 16
+
 
 def column_key(name: Any) -> str:
     """The form in which names are compared: letter case and the kind of space do not count.
@@ -23,6 +27,15 @@ def some_of(names: Sequence[Any], most: int = 6) -> str:
     """A list of names that is short enough for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(repr(name) for name in names[:most]) + rest
+
+
+def lag_name(label: str) -> str:
+    return f"{label}_lag_1"
+
+
+def lagged_labels(kind: str, returns: Sequence[str]) -> list[str]:
+    """The returns that are known a day later. Of those made from prices, only the first is."""
+    return list(returns[:1] if kind == "prices" else returns)
 
 
 def has_names(data: Any) -> bool:

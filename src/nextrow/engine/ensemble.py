@@ -22,7 +22,8 @@ _MOST_CHECKS = 3
 class Member(NamedTuple):
     """One trained model, and the causal transforms that feed it.
 
-    `regime` is the rows that it serves: "all", or under a switch "regular" or "busy".
+    `regime` is the rows that it serves: "all", or under a switch "regular" or "busy". `basis` is
+    the node of `model` that online updates read, in a bundle for batches.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Member(NamedTuple):
     transforms: Program
     model: Program
     regime: str = "all"
+    basis: int | None = None
 
     @property
     def cost(self) -> int:
@@ -86,13 +88,30 @@ class Ensemble:
             inputs.append(next(twins, 0) or program.attach(member.transforms, row))
         is_busy = program.attach(blend.switch, row) if blend.switch else None
         self._offset = program.attach(blend.offset, row) if blend.offset else None
-        self._answers = {i: program.attach(members[i].model, inputs[i]) for i in active}
+        self._nodes = {i: program.attach_all(members[i].model, inputs[i]) for i in active}
+        self._answers = {i: nodes[-1] for i, nodes in self._nodes.items()}
 
         self.score, self.bound = self._bag("regular", blend.keep)
         if is_busy is not None:
             busy_score, busy_bound = self._bag("busy", blend.busy_keep)
             self.score = program.add("select", is_busy, busy_score, self.score)
             self.bound = program.add("select", is_busy, busy_bound, self.bound)
+
+    def add_corrections(self) -> tuple[int, dict[int, tuple[int, int]]]:
+        """Blend again, with a linear correction on each member that has a basis.
+
+        Returns a node of each such member's answer and basis, then the two blends; and for each
+        such member, its `correction` node and the width of its basis.
+        """
+        program, shown, corrections = self.program, [], {}
+        for i, nodes in self._nodes.items():
+            place = self._members[i].basis
+            if place is not None:
+                shown += [nodes[-1], nodes[place]]
+                self._answers[i] = program.add("correction", nodes[place], nodes[-1])
+                corrections[i] = self._answers[i], program.nodes[nodes[place]].width
+        updated = self._blended(list(self._answers), self._blend.keep, (), 0)
+        return program.add("concat", *shown, self.score, updated), corrections
 
     def _bag(self, regime: str, keep: float) -> tuple[int, int]:
         bag = [i for i in self._answers if self._members[i].regime in ("all", regime)]

@@ -6,24 +6,28 @@ import numpy as np
 
 from .activations import activate
 from .blend import blend_members
-from .dense import dense
+from .dense import TILE_ROWS, dense
 from .fill import fill_step
 from .forest import forest
 from .history import busy_step, forward_fill_step, lag_step
 from .jit import entry_kernel, kernel
 from .lookup import bucket, embed, interpolate
 from .normalise import layer_norm, softmax
+from .panel import SLOT, SYMBOL, TIME, rolling_step, step_end, step_mean, weighted_sum
 from .user_step import call_step
 
 (
     LOAD, STORE, COPY, CONSTANT, TAKE, SKIP, SELECT, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE,
     LAYER_NORM, SOFTMAX, BUCKET, INTERPOLATE, EMBED, FOREST, FOREST_ON_INPUT, BLEND,
-    FILL, FORWARD_FILL, LAG, BUSY, USER_STEP, ADD, SUBTRACT, MULTIPLY, DIVIDE, COALESCE,
-) = range(30)  # fmt: skip
+    FILL, FORWARD_FILL, LAG, BUSY, USER_STEP, IDS, STEP_MEAN, ROLLING, PAST_LABELS, CORRECT,
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, COALESCE,
+) = range(35)  # fmt: skip
 
 # An instruction is a line of: code, target, d_out, source, d_in, and three operands. Target and
 # source are places in a row of the workspace. Operands are mostly places in the constant pools.
 LINE_LENGTH = 8
+# Enough rows to share each read of the weights, and few enough to stay in the L2 cache.
+BLOCK_ROWS = 8 * TILE_ROWS
 
 
 @kernel
@@ -52,6 +56,18 @@ def _copy(x: np.ndarray, out: np.ndarray, n: int) -> None:
         out[j] = x[j]
 
 
+@kernel
+def _symbol_step(code: int, x: np.ndarray, out: np.ndarray, state: np.ndarray, window: int) -> None:
+    if code == FORWARD_FILL:
+        forward_fill_step(x, out, state)
+    elif code == LAG:
+        lag_step(x, out, state)
+    elif code == ROLLING:
+        rolling_step(x, out, window, state)
+    else:
+        _copy(state, out, len(out))
+
+
 @entry_kernel
 def execute(
     instructions: np.ndarray,
@@ -64,17 +80,22 @@ def execute(
     cursors: np.ndarray,
     work: np.ndarray,
     stride: int,
+    symbol_states: np.ndarray,
     rows: np.ndarray,
     days: np.ndarray,
+    keys: np.ndarray,
     outputs: np.ndarray,
 ) -> int:
-    """Run the instructions over `rows`, as many at a time as `work` holds.
+    """Run the instructions over `rows`, a block at a time.
 
-    Returns -1, or the place of the row on which a user's step raised.
+    `keys` has a line for each row of a batch, and then a block grows to the end of its last time
+    step. Otherwise it is empty. Returns -1, or the place of the row on which a user's step raised.
     """
-    n_block = len(work) // stride
-    for start in range(0, len(rows), n_block):
-        n_rows, step = min(n_block, len(rows) - start), 0
+    end = 0
+    while end < len(rows):
+        start, end = end, min(end + BLOCK_ROWS, len(rows))
+        end = step_end(days, keys, end - 1) if len(keys) else end
+        n_rows, step = end - start, 0
         while step < len(instructions):
             line = instructions[step]
             code, target, d_out, source, d_in = line[0], line[1], line[2], line[3], line[4]
@@ -93,6 +114,13 @@ def execute(
             if code == DENSE:
                 x, out = work[source:], work[target:]
                 dense(floats[a:], floats[b:], x, out, d_in, d_out, n_rows, stride)
+                continue
+            if code == STEP_MEAN:
+                first = start
+                while first < end:
+                    n, row = step_end(days, keys, first) - first, work[(first - start) * stride :]
+                    step_mean(row[source:], row[target:], d_out, n, stride, scratch)
+                    first += n
                 continue
             for i in range(n_rows):
                 row = work[i * stride :]
@@ -143,10 +171,13 @@ def execute(
                     interpolate(x, out, floats[a:], floats[b:], c)
                 elif code == EMBED:
                     embed(x, out, floats[a:], b, c)
-                elif code == FORWARD_FILL:
-                    forward_fill_step(x, out, state[a:])
-                elif code == LAG:
-                    lag_step(x, out, state[a:])
+                elif code in (FORWARD_FILL, LAG, ROLLING, PAST_LABELS):
+                    own = symbol_states[keys[start + i, SLOT] if len(keys) else 0]
+                    _symbol_step(code, x, out, own[a:], b)
+                elif code == IDS:
+                    out[0], out[1] = keys[start + i, TIME], keys[start + i, SYMBOL]
+                elif code == CORRECT:
+                    out[0] = row[b] + weighted_sum(x, state[a:], d_in)
                 elif code == BUSY:
                     out[0] = busy_step(x[0], days[start + i], state[a:])
                 elif code == USER_STEP:

@@ -10,10 +10,12 @@ from . import interpreter as codes
 from .activations import ACTIVATIONS
 from .blend import n_trimmed
 from .dense import pack_dense
+from .errors import NextrowError
 from .fill import new_fill_state
 from .forest import forest_scratch, pack_forest
 from .history import new_busy_state
-from .program import BINARY_OPS, INPUT, STATEFUL_OPS, Node, Program
+from .panel import new_rolling_state
+from .program import BATCH_OPS, BINARY_OPS, INPUT, STATEFUL_OPS, Node, Program
 from .schedule import Route, schedule
 from .user_step import compile_step
 
@@ -24,6 +26,7 @@ _PLAIN_CODES = {
     "concat": codes.COPY,
     "select": codes.SELECT,
     "softmax": codes.SOFTMAX,
+    "ids": codes.IDS,
 }
 
 
@@ -72,6 +75,10 @@ class Tables:
         One for each `Route` asked for; by default, one to the program's output.
     observe : instruction table
         All that a row needs to keep the state current.
+    corrections : dict
+        For the number of each `correction` node, where its weights are in the state.
+    label_columns : slice or None
+        Where a symbol's state keeps the previous day's labels, if any node reads them.
     """
 
     def __init__(self, program: Program, routes: Sequence[Route] = ()) -> None:
@@ -80,17 +87,22 @@ class Tables:
         self.n_scratch = self.n_cursors = 0
         self._floats, self._shorts = _Pool(np.float32), _Pool(np.int16)
         self._integers, self._doubles = _Pool(np.uint32), _Pool(np.float64)
-        self._state = _Pool(np.float64)
+        self._state, self._symbol_state = _Pool(np.float64), _Pool(np.float64)
+        self.label_columns: slice | None = None
 
         stateful = [n for n, node in enumerate(program.nodes) if node.op in STATEFUL_OPS]
         needed = program.ancestors([INPUT, *stateful, *(route.output for route in routes)])
         operands = {n: self._operands(program.nodes[n], program) for n in sorted(needed)}
+        ops = {n: program.nodes[n].op for n in needed}
+        self.needs_keys = any(op in BATCH_OPS for op in ops.values())
+        self.corrections = {n: operands[n][1] for n, op in ops.items() if op == "correction"}
         lowered = [schedule(program, operands, stateful, route) for route in (None, *routes)]
         self.observe, *self.routes = (instructions for instructions, _ in lowered)
         self.stride = max(stride for _, stride in lowered)
         pools = (self._floats, self._shorts, self._integers, self._doubles)
         self.constants = tuple(pool.finish() for pool in pools)
         self.first_state = self._state.finish()
+        self.first_symbol_state = self._symbol_state.finish()
 
     def _operands(self, node: Node, program: Program) -> tuple[int, ...]:
         """The node's instruction code, then what the kernel needs beside its inputs."""
@@ -140,4 +152,25 @@ class Tables:
         if op == "user_step":
             address = compile_step(d_in=d_in, **values).address
             return codes.USER_STEP, state(np.zeros(values["n_state"])), address
-        return {"forward_fill": codes.FORWARD_FILL, "lag": codes.LAG}[op], state([np.nan] * d_in)
+        if op == "step_mean":
+            self.n_scratch = max(self.n_scratch, 2 * d_in)
+            return (codes.STEP_MEAN,)
+        if op == "correction":
+            return codes.CORRECT, state(np.zeros(d_in))
+        return self._symbol_operands(node, d_in)
+
+    def _symbol_operands(self, node: Node, d_in: int) -> tuple[int, ...]:
+        """For the nodes whose state is kept apart for each symbol."""
+        state = self._symbol_state.put
+        if node.op == "rolling":
+            window = node.settings["window"]
+            return codes.ROLLING, state(new_rolling_state(d_in, window)), window
+        if node.op == "past_labels":
+            if self.label_columns is None:
+                start = state([np.nan] * node.width)
+                self.label_columns = slice(start, start + node.width)
+            if self.label_columns.stop - self.label_columns.start != node.width:
+                raise NextrowError("the members disagree on the number of labels")
+            return codes.PAST_LABELS, self.label_columns.start
+        code = {"forward_fill": codes.FORWARD_FILL, "lag": codes.LAG}[node.op]
+        return code, state([np.nan] * d_in)

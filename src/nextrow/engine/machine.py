@@ -2,50 +2,66 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from .dense import TILE_ROWS
 from .errors import NextrowError
-from .interpreter import execute
+from .interpreter import BLOCK_ROWS, execute
 from .lowering import Tables, aligned_copy, aligned_zeros
+from .panel import TIME
+from .symbols import Symbols
 
-# Enough rows to share each read of the weights, and few enough to stay in the L2 cache.
-_BLOCK_ROWS = 8 * TILE_ROWS
-_CHUNK_ROWS = 40 * _BLOCK_ROWS
+_CHUNK_ROWS = 40 * BLOCK_ROWS
+_NO_KEYS = np.zeros((0, 3), np.int64)
 
 
 class Machine:
-    """Runs one program over rows in time order. One thread at a time may use it."""
+    """Runs one program over rows in time order. One thread at a time may use it.
+
+    Rows of batches come with their `time` and `symbol`, and a call takes whole time steps.
+    """
 
     def __init__(self, tables: Tables) -> None:
         self.d_in, self.d_out = tables.d_in, tables.d_out
         self.state = aligned_copy(tables.first_state)
+        self._symbols = Symbols(tables.first_symbol_state)
         self._tables, self._row_shapes = tables, [(self.d_in,), (1, self.d_in)]
         self._memory = (
             *tables.constants,
             self.state,
             np.zeros(tables.n_scratch),
             np.zeros(tables.n_cursors, np.uint32),
-            aligned_zeros(_BLOCK_ROWS * tables.stride, np.float32),
-            tables.stride,
         )
+        self._work = aligned_zeros(BLOCK_ROWS * tables.stride, np.float32)
         rows, self._day = np.zeros((1, self.d_in)), np.zeros(1)
         outputs = np.zeros((1, self.d_out), np.float32)
         self._row, self._output = rows[0], outputs[0]
-        one_row = (*self._memory, rows, self._day, outputs)
+        memory = (*self._memory, self._work, tables.stride, self._symbols.states)
+        one_row = (*memory, rows, self._day, _NO_KEYS, outputs)
         self._calls = [(table, *one_row) for table in (*tables.routes, tables.observe)]
         # Compile now, on no rows, so that the first answer is as quick as the rest.
-        execute(tables.observe, *self._memory, rows[:0], self._day, outputs)
+        execute(tables.observe, *memory, rows[:0], self._day, _NO_KEYS, outputs)
         # The types never change, so each row can skip numba's search for them.
         self._execute = execute.get_overload(execute.signatures[0])
+
+    def take_state(self, other: Machine) -> None:
+        """Go on from where a machine with the same transforms stands."""
+        # Corrections come last in the state, and differ with the members that are served.
+        n_shared = min(self._tables.corrections.values(), default=len(self.state))
+        self.state[:n_shared] = other.state[:n_shared]
+        self._symbols.states[0] = other._symbols.states[0]
+        if other._symbols.any_seen:
+            self._symbols = copy.deepcopy(other._symbols)
 
     def answer_one(self, row: Any, day: float = 0, route: int = 0) -> np.ndarray:
         """Run one row. The result is a buffer that the next call overwrites."""
         row = np.asarray(row)
         if row.shape not in self._row_shapes:
             raise NextrowError(f"expected a row of {self.d_in} values, got shape {row.shape}")
+        if self._tables.needs_keys:
+            raise _keys_needed()
         self._row[:] = row
         self._day[0] = day
         if self._execute(*self._calls[route]) >= 0:
@@ -56,30 +72,64 @@ class Machine:
         """Update the state with a row that needs no answer."""
         self.answer_one(row, day, -1)
 
-    def answer(self, rows: Any, days: Any = None) -> np.ndarray:
-        """Run (n, d_in) rows, with the same results as one at a time."""
-        return self._run(self._tables.routes[0], rows, days, self.d_out)
+    def answer(
+        self, rows: Any, days: Any = None, time: Any = None, symbol: Any = None
+    ) -> np.ndarray:
+        """Run (n, d_in) rows, with the same results as one row, or one time step, at a time."""
+        return self._run(self._tables.routes[0], self.d_out, rows, days, time, symbol)
 
-    def observe(self, rows: Any, days: Any) -> None:
+    def observe(self, rows: Any, days: Any, time: Any = None, symbol: Any = None) -> None:
         """Update the state with rows that need no answer."""
-        self._run(self._tables.observe, rows, days, 0)
+        self._run(self._tables.observe, 0, rows, days, time, symbol)
 
-    def _run(self, instructions: np.ndarray, rows: Any, days: Any, d_out: int) -> np.ndarray:
-        rows = np.asarray(rows)
+    def show_labels(self, time: Any, symbol: Any, labels: np.ndarray) -> None:
+        """Give the (n, n_labels) labels of the day that has just ended."""
+        columns = self._tables.label_columns
+        if columns is not None:
+            self._symbols.show_labels(columns, time, symbol, labels)
+
+    def _run(
+        self, instructions: np.ndarray, d_out: int, rows: Any, days: Any, time: Any, symbol: Any
+    ) -> np.ndarray:
+        rows, stride = np.asarray(rows), self._tables.stride
         if rows.ndim != 2 or rows.shape[1] != self.d_in:
             raise NextrowError(f"expected rows of {self.d_in} values, got shape {rows.shape}")
         days = np.zeros(len(rows)) if days is None else np.array(days, np.float64)
         if days.shape != (len(rows),):
             raise NextrowError(f"there are {len(rows)} rows, but the days have shape {days.shape}")
+        if symbol is None and self._tables.needs_keys:
+            raise _keys_needed()
+        if symbol is not None and np.shape(symbol) != days.shape:
+            raise NextrowError(f"there are {len(rows)} rows, but {np.size(symbol)} symbols")
+        keys = _NO_KEYS if symbol is None else self._symbols.keys(time, symbol)
         outputs = np.empty((len(rows), d_out), np.float32)
-        for start in range(0, len(rows), _CHUNK_ROWS):
-            part = slice(start, start + _CHUNK_ROWS)
+        for part in _chunks(days, keys):
             # A copy is always writable and in C order, so the one compiled signature fits.
             chunk = np.array(rows[part], np.float64, order="C")
-            failed = execute(instructions, *self._memory, chunk, days[part], outputs[part])
+            if len(keys) and len(self._work) < len(chunk) * stride:
+                self._work = aligned_zeros(2 * len(chunk) * stride, np.float32)
+            memory = (*self._memory, self._work, stride, self._symbols.states)
+            failed = self._execute(
+                instructions, *memory, chunk, days[part], keys[part], outputs[part]
+            )
             if failed >= 0:
                 raise _step_failure(days[part][failed])
         return outputs
+
+
+def _chunks(days: np.ndarray, keys: np.ndarray) -> list[slice]:
+    """Parts that bound the memory of a call, and never cut a time step."""
+    starts = list(range(0, len(days), _CHUNK_ROWS))
+    if len(keys) > _CHUNK_ROWS:
+        steps = np.flatnonzero(
+            np.append(True, (np.diff(days) != 0) | (np.diff(keys[:, TIME]) != 0))
+        )
+        starts = np.unique(steps[np.searchsorted(steps, starts, "right") - 1]).tolist()
+    return list(map(slice, starts, [*starts[1:], len(days)]))
+
+
+def _keys_needed() -> NextrowError:
+    return NextrowError("these transforms work on batches, and need each row's time and symbol")
 
 
 def _step_failure(day: float) -> NextrowError:

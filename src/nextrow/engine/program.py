@@ -16,8 +16,13 @@ from .errors import NextrowError
 from .forest import FOREST_ARRAYS, is_sound_forest
 
 BINARY_OPS = ("add", "subtract", "multiply", "divide", "coalesce")
-STATEFUL_OPS = ("past_day_mean", "forward_fill", "lag", "busy_day", "user_step")
+STATEFUL_OPS = (
+    "past_day_mean", "forward_fill", "lag", "rolling", "past_labels", "busy_day", "user_step",
+)  # fmt: skip
+# These need each row's time and symbol, and whole time steps.
+BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels")
 INPUT = 0
+MOST_WINDOW = 10_000
 
 _ARRAYS: dict[str, dict[str, Any]] = {
     "dense": {"weight": np.float32, "bias": np.float32},
@@ -37,6 +42,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "past_day_mean": {"n_days": int, "decay": float},
     "busy_day": {"most_rows": int, "first_row": int, "last_row": int, "least_slope": float},
     "user_step": {"source": str, "name": str, "d_out": int, "n_state": int},
+    "rolling": {"window": int},
+    "past_labels": {"n_labels": int},
     "middle_mean": {"n_members": int, "keep": float},
 }
 
@@ -128,6 +135,10 @@ class Program:
 
     def attach(self, other: Program, source: int) -> int:
         """Append another program, fed by node `source`, and return its output's number."""
+        return self.attach_all(other, source)[-1]
+
+    def attach_all(self, other: Program, source: int) -> list[int]:
+        """The same, returning the new number of each of its nodes."""
         if self.nodes[source].width != other.d_in:
             raise NextrowError(
                 f"a program of {other.d_in} inputs is fed {self.nodes[source].width}"
@@ -135,7 +146,7 @@ class Program:
         numbers = [source]
         for node in other.nodes[1:]:
             numbers.append(self.add(node.op, *(numbers[i] for i in node.inputs), **node.parameters))
-        return numbers[-1]
+        return numbers
 
     def same_as(self, other: Program) -> bool:
         return len(self.nodes) == len(other.nodes) and all(
@@ -164,6 +175,8 @@ def _output_width(
         return width if widths == [width, width] else 0
     if op == "select":
         return widths[-1] if widths == [1, widths[-1], widths[-1]] else 0
+    if op == "correction":
+        return int(widths[1:] == [1])
     if len(widths) > 1:
         return 0
     if op == "dense":
@@ -183,6 +196,12 @@ def _output_width(
         return width * table.shape[1] if table.ndim == 2 and len(table) else 0
     if op == "past_day_mean":
         return width if settings["n_days"] >= 1 else 0
+    if op == "rolling":
+        return 2 * width if 1 <= settings["window"] <= MOST_WINDOW else 0
+    if op == "past_labels":
+        return 2 * settings["n_labels"]
+    if op == "ids":
+        return 2
     if op == "busy_day":
         return int(width == 1)
     if op == "user_step":
@@ -195,6 +214,6 @@ def _output_width(
         return width // n_members if fits else 0
     if op == "activation":
         return width if settings["kind"] in ACTIVATIONS else 0
-    if op in ("affine", "clip", "layer_norm", "softmax", "forward_fill", "lag"):
+    if op in ("affine", "clip", "layer_norm", "softmax", "forward_fill", "lag", "step_mean"):
         return width if all(array.shape == (width,) for array in arrays.values()) else 0
     return 0

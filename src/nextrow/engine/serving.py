@@ -6,8 +6,10 @@ import time
 from collections import Counter
 from typing import Any, Callable
 
+import numpy as np
+
 from .bundle import Bundle
-from .columns import ColumnPicker
+from .columns import ROW_ID, ColumnPicker
 from .ensemble import Member
 
 # Shares of the time limit: where the run should end, and how long one speed reading lasts.
@@ -22,6 +24,15 @@ def play(env: Any, features: list[str], step: Callable[[Any, float, float], int]
         row = pick(test_df)[0]
         pred_df.iat[0, 0] = step(row[:-2], row[-2], row[-1])
         env.predict(pred_df)
+
+
+def endpoint(answer: Callable[[Any, Any], np.ndarray], label: str, frame_type: Any) -> Any:
+    """Wrap `answer(test, lags)` as the function that Kaggle's server finds by its name."""
+
+    def predict(test: Any, lags: Any) -> Any:
+        return frame_type({ROW_ID: test[ROW_ID], label: answer(test, lags)})
+
+    return predict
 
 
 class Pacer:
@@ -40,17 +51,26 @@ class Pacer:
     ) -> None:
         self._bundle, self._n_rows, self._limit = bundle, n_rows, limit_seconds
         self._began, self._clock = began, clock
-        self._stream, self._passing = bundle.stream(), False
+        self._new_stream: Any = bundle.batch_stream if bundle.is_batched else bundle.stream
+        self._stream, self._passing = self._new_stream(), False
         self.active = list(range(len(bundle.members)))
         self.n_done = 0
         self._start_reading()
 
     def step(self, features: Any, date: float, weight: float) -> int:
         self.n_done += 1
+        return 0 if self._passing else self._timed(self._stream.step, features, date, weight)
+
+    def predict(self, test: Any, lags: Any) -> np.ndarray:
+        """The same for a time step of a bundle for batches. To pass is to predict zero."""
+        self.n_done += len(test)
         if self._passing:
-            return 0
+            return np.zeros(len(test))
+        return self._timed(self._stream.predict, test, lags)
+
+    def _timed(self, answer: Callable[..., Any], *question: Any) -> Any:
         before = self._clock()
-        action = self._stream.step(features, date, weight)
+        result = answer(*question)
         now = self._clock()
         self._model_seconds += now - before
         n_read = self.n_done - self._first_row
@@ -58,7 +78,7 @@ class Pacer:
             models = self._model_seconds / n_read
             self._keep_pace(now - self._began, models, (now - self._first_time) / n_read - models)
             self._start_reading()
-        return action
+        return result
 
     def _start_reading(self) -> None:
         self._first_row, self._first_time, self._model_seconds = self.n_done, self._clock(), 0.0
@@ -74,7 +94,7 @@ class Pacer:
         kept = shed(self._bundle.members, self.active, allowed / models)
         if len(kept) < len(self.active):
             dropped = "; ".join(self._bundle.members[i].name for i in self.active if i not in kept)
-            self._stream, self.active = self._bundle.stream(kept, after=self._stream), kept
+            self._stream, self.active = self._new_stream(kept, after=self._stream), kept
             self._log(projected, f"shed {dropped}. Members left: {len(kept)}")
         elif elapsed > self._limit / 2 and elapsed + n_left * overhead > _LAST_RESORT * self._limit:
             self._passing = True

@@ -15,7 +15,8 @@ import numpy as np
 from .errors import BundleError
 from .program import Program
 
-FORMAT_VERSION = 1
+# Only a bundle for batches needs the later version, so the others still open in any release.
+FORMAT_VERSION, BATCH_VERSION = 1, 2
 MANIFEST, ARRAYS = "bundle.json", "arrays.npz"
 
 
@@ -60,10 +61,10 @@ def read_programs(folder: Path) -> tuple[dict[str, Any], list[Program]]:
         version, checksum = manifest["format_version"], manifest.pop("checksum")
     except (ValueError, KeyError, TypeError) as error:
         raise BundleError(f"{folder / MANIFEST}: damaged ({error}); copy it again") from None
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, BATCH_VERSION):
         raise BundleError(
             f"{folder}: the bundle has format version {version}, and this release reads "
-            f"version {FORMAT_VERSION}; upgrade nextrow"
+            f"up to version {BATCH_VERSION}; upgrade nextrow"
         )
     packed = (folder / ARRAYS).read_bytes()
     if checksum != _checksum(manifest, packed):

@@ -30,7 +30,7 @@ class Stream:
         self._threshold, self._backwards = threshold, False
         self._day: float = after._day if after else -math.inf
         if after:
-            self._machine.state[:] = after._machine.state
+            self._machine.take_state(after._machine)
 
     def step(self, features: Any, date: float, weight: float) -> int:
         """Return 1 to trade the row, or 0 to pass. It runs only the members that it must."""

@@ -52,7 +52,7 @@ class Ratio(_Combination):
 
 
 class Lag(ColumnTransform):
-    """The previous row's values, which are missing for the very first row."""
+    """The previous row's values, or in batches the symbol's own. Missing for the first row."""
 
     kind = "lag"
     append: bool = True

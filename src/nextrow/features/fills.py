@@ -36,7 +36,7 @@ class TrainingMean(ColumnTransform):
 
 
 class ForwardFill(ColumnTransform):
-    """Fill with the last value seen, or 0 before the first."""
+    """Fill with the last value seen (in batches, for that symbol), or 0 before the first."""
 
     kind = "forward_fill"
 

@@ -1,7 +1,7 @@
 """Fit a list of transforms on training rows, and run it over a day store."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated
 
@@ -9,21 +9,26 @@ import numpy as np
 from pydantic import SerializeAsAny
 
 from nextrow.data.store import DayStore
+from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.program import Program
+from nextrow.features.categories import Categories
 from nextrow.features.derived import Apply, Lag, Ratio, Sum
 from nextrow.features.fills import ForwardFill, PastDayMean, SideMedian, SpikeFill, TrainingMean
+from nextrow.features.panel import Ids, Market, PastLabels, Rolling
 from nextrow.features.scaling import RankGauss, Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.files import cache_folder
 from nextrow.settings import by_kind
 
 TRANSFORMS: dict[str, type[Transform]] = {
     transform.kind: transform
     for transform in (
         PastDayMean, ForwardFill, TrainingMean, SpikeFill, SideMedian,
-        Sum, Ratio, Lag, Apply, SpikeCodes, Standardize, RankGauss,
+        Sum, Ratio, Lag, Apply, SpikeCodes, Standardize, RankGauss, Categories,
+        Market, Rolling, Ids, PastLabels,
     )
 }  # fmt: skip
 AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
@@ -38,7 +43,13 @@ def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndar
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
     program, columns = Program(len(store.schema.features)), [*map(Column, store.schema.features)]
     for transform in transforms:
-        step, columns = transform.fit(Inputs(columns, partial(transformed, program, store, sample)))
+        if transform.needs_batches and not store.schema.is_batched:
+            raise NextrowError(
+                f"the transform {transform.kind!r} needs batches, and {store.name} is read as "
+                "single rows; give --protocol batches"
+            )
+        values = partial(transformed, program, store, sample)
+        step, columns = transform.fit(Inputs(columns, values, store.schema.labels))
         program.attach(step, program.output)
     return Step(program, columns)
 
@@ -46,20 +57,29 @@ def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndar
 def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:
     """The program's outputs for ascending `rows`. Every earlier row passes through its state."""
     machine, out = Machine(Tables(program)), _matrix(len(rows), program.d_out)
-    end = rows[-1] + 1 if len(rows) else 0
-    for start in range(0, end, _CHUNK_ROWS):
-        chunk = slice(start, min(start + _CHUNK_ROWS, end))
+    for chunk in _chunks(store, rows[-1] + 1 if len(rows) else 0):
+        inputs = [store.features[chunk], store.date[chunk]]
+        if store.schema.is_batched:
+            machine.show_labels(*store.lags(chunk))
+            inputs += store.keys(chunk)
         first, last = np.searchsorted(rows, [chunk.start, chunk.stop])
         if first == last:
-            machine.observe(store.features[chunk], store.date[chunk])
+            machine.observe(*inputs)
         else:
-            answers = machine.answer(store.features[chunk], store.date[chunk])
-            out[first:last] = answers[rows[first:last] - start]
+            out[first:last] = machine.answer(*inputs)[rows[first:last] - chunk.start]
     return out
+
+
+def _chunks(store: DayStore, end: int) -> Iterator[slice]:
+    if store.schema.is_batched:
+        return store.each_day(slice(0, end))
+    return (slice(start, min(start + _CHUNK_ROWS, end)) for start in range(0, end, _CHUNK_ROWS))
 
 
 def _matrix(n_rows: int, width: int) -> np.ndarray:
     if 4 * n_rows * width <= _MOST_BYTES_IN_MEMORY:
         return np.empty((n_rows, width), np.float32)
-    with tempfile.TemporaryFile() as file:
+    # The system's temporary folder is often in memory itself.
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_folder()) as file:
         return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, width)))

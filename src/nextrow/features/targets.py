@@ -14,7 +14,9 @@ from nextrow.engine.errors import NextrowError
 from nextrow.settings import Settings
 
 Task = Literal["classification", "regression"]
-LossWeight = Literal["equal", "profit", "log_weight", "abs_resp"]
+LossWeight = Literal["equal", "weight", "profit", "log_weight", "abs_resp"]
+
+_MOST_FIT_ROWS, _CHUNK_ROWS = 4_000_000, 1 << 18
 
 
 class Targets(Settings):
@@ -41,7 +43,8 @@ class Targets(Settings):
         self, store: DayStore, rows: np.ndarray, task: Task
     ) -> Callable[[np.ndarray], np.ndarray]:
         """Fit on training rows, and return a function from any rows to (n, n_targets)."""
-        returns, units = store.returns[rows], np.eye(len(store.schema.returns))
+        returns = store.returns[rows[:: 1 + len(rows) // _MOST_FIT_ROWS]]
+        units = np.eye(len(store.schema.returns))
         mixes = [units[j] for j in self._places(store)]
         if self.sums and len(mixes) > 1:
             mixes += [a + b for a, b in combinations(mixes, 2)] + [sum(mixes)] * (len(mixes) > 2)
@@ -51,10 +54,14 @@ class Targets(Settings):
         scale = self.softness * (returns @ mixing).std(axis=0).clip(1e-30)
 
         def targets_of(rows: np.ndarray) -> np.ndarray:
-            values = store.returns[rows] @ mixing
-            if task == "classification":
-                values = expit(values / scale) if self.softness else values > 0
-            return values.astype(np.float32)
+            targets = np.empty((len(rows), len(mixes)), np.float32)
+            for start in range(0, len(rows), _CHUNK_ROWS):
+                part = slice(start, start + _CHUNK_ROWS)
+                values = store.returns[rows[part]] @ mixing
+                if task == "classification":
+                    values = expit(values / scale) if self.softness else values > 0
+                targets[part] = values
+            return targets
 
         return targets_of
 
@@ -85,6 +92,8 @@ def loss_weights(kind: LossWeight, weight: np.ndarray, returns: np.ndarray) -> n
         values = np.sqrt(np.abs(returns[:, 0])) * np.minimum(weight, 20)
     elif kind == "abs_resp":
         values = np.abs(returns).mean(axis=1)
+    elif kind == "weight":
+        values = weight
     else:
         values = np.log1p(weight) if kind == "log_weight" else np.ones(len(weight))
     return (values / values.mean() if values.any() else values + 1).astype(np.float32)

@@ -7,9 +7,10 @@ same kernel prepares the training rows and serves the live ones.
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Inputs:
 
     columns: list[Column]
     _compute_values: Callable[[], np.ndarray]
+    labels: list[str] = field(default_factory=list)  # the names of those that come a day later
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -53,10 +55,18 @@ class Inputs:
         return self._compute_values()
 
     def places(self, names: Sequence[str] | None = None) -> list[int]:
-        """Where these columns are. None stands for all that do not hold codes."""
+        """Where these columns are. None stands for all that do not hold codes.
+
+        A name with `*`, `?` or `[` that no column has is a pattern for those that match it.
+        """
         if names is None:
             return [j for j, column in enumerate(self.columns) if not column.n_codes]
-        return places_of(names, self.columns)
+        keys, places = [column_key(column.name) for column in self.columns], []
+        for name in names:
+            key = column_key(name)
+            matches = [j for j in self.places() if key not in keys and fnmatchcase(keys[j], key)]
+            places += matches or places_of([name], self.columns)
+        return places
 
     def statistic(self, function: Callable[..., np.ndarray], places: list[int]) -> np.ndarray:
         """A function such as `np.nanmean` down each column. A column with no values gives 0."""
@@ -65,6 +75,8 @@ class Inputs:
 
 
 class Transform(Kinded):
+    needs_batches: ClassVar[bool] = False
+
     @abstractmethod
     def fit(self, inputs: Inputs) -> Step: ...
 

@@ -1,0 +1,83 @@
+"""Transforms for batches: across a time step's symbols, and along each symbol's history."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from nextrow.engine.columns import SYMBOL_ID, TIME_ID
+from nextrow.engine.program import INPUT, MOST_WINDOW, Program
+from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Transform
+
+Statistic = Literal["mean", "std", "excess"]
+
+
+class Market(ColumnTransform):
+    """A statistic over the symbols of the row's time step. `excess` is the value less the mean."""
+
+    kind = "market"
+    needs_batches = True
+    statistic: Statistic = "mean"
+    append: bool = True
+
+    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
+        mean = program.add("step_mean", source)
+        if self.statistic == "mean":
+            return mean
+        excess = program.add("subtract", source, mean)
+        if self.statistic == "excess":
+            return excess
+        variance = program.add("step_mean", program.add("multiply", excess, excess))
+        return program.activation(variance, "power", 0.5)
+
+    @property
+    def _label(self) -> str:
+        return f"market_{self.statistic}"
+
+
+class Rolling(ColumnTransform):
+    """A statistic over the symbol's last `window` rows, this one included."""
+
+    kind = "rolling"
+    needs_batches = True
+    window: int = Field(default=100, ge=2, le=MOST_WINDOW)
+    statistic: Statistic = "mean"
+    append: bool = True
+
+    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
+        both, first = program.add("rolling", source, window=self.window), np.arange(len(places))
+        result = program.take(first + len(places) * (self.statistic == "std"), both)
+        return program.add("subtract", source, result) if self.statistic == "excess" else result
+
+    @property
+    def _label(self) -> str:
+        return f"rolling_{self.statistic}_{self.window}"
+
+
+class Ids(Transform):
+    """Append the row's time and its symbol, which a model does not otherwise see."""
+
+    kind = "ids"
+    needs_batches = True
+    columns: tuple[Literal["time_id", "symbol_id"], ...] = Field(default=("time_id",), min_length=1)
+
+    def fit(self, inputs: Inputs) -> Step:
+        program, places = (
+            Program(len(inputs.columns)),
+            map([TIME_ID, SYMBOL_ID].index, self.columns),
+        )
+        program.add("concat", INPUT, program.take(list(places), program.add("ids", INPUT)))
+        return Step(program, [*inputs.columns, *map(Column, self.columns)])
+
+
+class PastLabels(Transform):
+    """Append the symbol's mean and last labels of the previous day; missing if it was away."""
+
+    kind = "past_labels"
+    needs_batches = True
+
+    def fit(self, inputs: Inputs) -> Step:
+        program = Program(len(inputs.columns))
+        program.add("concat", INPUT, program.add("past_labels", INPUT, n_labels=len(inputs.labels)))
+        added = [f"past_{part}({label})" for part in ("mean", "last") for label in inputs.labels]
+        return Step(program, [*inputs.columns, *map(Column, added)])
