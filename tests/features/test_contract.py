@@ -10,7 +10,14 @@ from nextrow.engine.machine import Machine
 from nextrow.features.pipeline import TRANSFORMS, fit_pipeline, transformed
 
 PAIR = {"columns": ["feature_1", "feature_7"]}
-SETTINGS = {"sum": PAIR, "ratio": PAIR, "apply": {"function": "log"}}
+SETTINGS = {
+    "sum": PAIR,
+    "ratio": PAIR,
+    "apply": {"function": "log"},
+    "categories": {"columns": ["feature_0"]},
+}
+# test_panel.py holds all transforms to the same contract on batches.
+FOR_ROWS = [kind for kind, transform in TRANSFORMS.items() if not transform.needs_batches]
 N_TRAIN, CUT, N_ROWS = 1000, 1203, 1500
 
 
@@ -21,7 +28,7 @@ def outputs(kind, table, **settings):
     return store, program, names, transformed(program, store, np.arange(N_ROWS))
 
 
-@pytest.mark.parametrize("kind", TRANSFORMS)
+@pytest.mark.parametrize("kind", FOR_ROWS)
 def test_later_rows_change_neither_the_fit_nor_earlier_outputs(kind, table):
     changed, columns = table.astype(float), table.columns[2:-1]
     changed.loc[CUT:, columns] = 50 * table.loc[CUT:, columns].to_numpy()[::-1] - 3
@@ -30,7 +37,7 @@ def test_later_rows_change_neither_the_fit_nor_earlier_outputs(kind, table):
     assert not np.array_equal(before[CUT:], after[CUT:], equal_nan=True)
 
 
-@pytest.mark.parametrize("kind", TRANSFORMS)
+@pytest.mark.parametrize("kind", FOR_ROWS)
 def test_the_batch_equals_one_row_at_a_time(kind, table):
     store, program, names, batch = outputs(kind, table)
     machine = Machine(Tables(program))

@@ -63,7 +63,7 @@ def find_schema(table: Table, options: DataOptions, like: Schema | None = None) 
         features = like.features
         table.require(features, "; the bundle was trained on it")
     elif options.features:
-        features = _named_features(table, options.features, reserved)
+        features = named_features(table, options.features, reserved)
     else:
         features = tuple(k for k in keys if k.startswith("feature_") and k not in reserved)
         if not features:
@@ -172,7 +172,7 @@ def refuse_repeats(
         table.refuse(repeated, lines, column, f"{table.place(earlier)} has the same {what}")
 
 
-def _named_features(table: Table, patterns: tuple[str, ...], reserved: set[str]) -> tuple[str, ...]:
+def named_features(table: Table, patterns: tuple[str, ...], reserved: set[str]) -> tuple[str, ...]:
     features: dict[str, str] = {}
     for pattern in patterns:
         key = column_key(pattern)

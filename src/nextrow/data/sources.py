@@ -12,7 +12,7 @@ from nextrow.files import digest, digest_of_text
 
 
 def open_table(source: Any, decimal: Decimal | None = None) -> Table:
-    """Open a CSV, parquet or feather file, a folder of parquet files, or a pandas or polars frame."""
+    """Open a CSV, parquet or feather file, a folder of parquet files, or a data frame."""
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "columns"):
             raise NextrowError(f"expected a file name or a data frame, got {type(source).__name__}")

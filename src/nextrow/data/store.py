@@ -1,6 +1,7 @@
 """The day store: a table in time order, as memory-mapped arrays in a folder."""
 
 import json
+import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -170,6 +171,17 @@ def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise NextrowError(f"{folder}: the day store cannot be read: {error}") from None
     return DayStore(folder, name or str(folder), schema, fingerprint, notes, symbols, **arrays)
+
+
+def release(rows: np.ndarray) -> None:
+    """Stop counting these rows of a store's array as this process's memory. They stay readable."""
+    owner: Any = rows
+    while isinstance(owner, np.ndarray):
+        whole, owner = owner, owner.base
+    if isinstance(owner, mmap.mmap) and rows.size and hasattr(mmap, "MADV_DONTNEED"):
+        start = rows.ctypes.data - whole.ctypes.data
+        lead = start % mmap.PAGESIZE
+        owner.madvise(mmap.MADV_DONTNEED, start - lead, lead + rows.nbytes)
 
 
 def _types(schema: Schema) -> dict[str, str]:

@@ -34,7 +34,7 @@ class Symbols:
 
     def show_labels(self, columns: slice, time: Any, symbol: Any, labels: np.ndarray) -> None:
         """Keep each symbol's mean labels of a day, then its last. Absent symbols have none."""
-        slots, order = self._slots_of(symbol), np.argsort(time, kind="stable")
+        slots, order = self._slots_of(symbol), np.asarray(time).argsort(kind="stable")
         table, n_labels = self.states[:, columns], labels.shape[1]
         # Kaggle's lags are float32, so training must not see more digits than that.
         labels = np.where(np.isfinite(labels), labels, np.nan).astype(np.float32)

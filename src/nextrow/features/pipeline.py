@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import SerializeAsAny
 
-from nextrow.data.store import DayStore
+from nextrow.data.store import DayStore, release
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
@@ -67,6 +67,7 @@ def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarr
             machine.observe(*inputs)
         else:
             out[first:last] = machine.answer(*inputs)[rows[first:last] - chunk.start]
+        release(inputs[0])
     return out
 
 

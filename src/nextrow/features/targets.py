@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from nextrow.data.store import DayStore
+from nextrow.data.store import DayStore, release
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.settings import Settings
@@ -61,6 +61,7 @@ class Targets(Settings):
                 if task == "classification":
                     values = expit(values / scale) if self.softness else values > 0
                 targets[part] = values
+            release(store.returns)
             return targets
 
         return targets_of
