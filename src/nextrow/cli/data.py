@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from nextrow.cli.options import with_data_options
-from nextrow.kaggle.competition import COMPETITION
+from nextrow.kaggle.competition import ROWS
 
 app = typer.Typer(
     no_args_is_help=True, help="Make, download or prepare data.", add_completion=False
@@ -56,7 +56,7 @@ def sample(out: Annotated[Path, Option(help=_FORMATS)] = Path("data/sp500-sample
 
 @app.command()
 def download(
-    competition: Annotated[str, Option(help="Its slug.")] = COMPETITION,
+    competition: Annotated[str, Option(help="Its slug.")] = ROWS.slug,
     file: Annotated[str, Option(help="Which of its files.")] = "train.csv",
     out: Annotated[Path, Option(help="A folder.")] = Path("data"),
 ) -> None:

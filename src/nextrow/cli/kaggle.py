@@ -9,9 +9,12 @@ from typer import Argument, Option
 
 from nextrow.cli.options import AsJson, TrustCode, with_data_options
 from nextrow.engine.errors import NextrowError
-from nextrow.kaggle.competition import COMPETITION, LIMIT_HOURS, TEST_ROWS
+from nextrow.kaggle.competition import BATCHES, ROWS, contest_of
 
 app = typer.Typer()
+
+_USUAL_ROWS = f"{ROWS.n_rows}; {BATCHES.n_rows} in batches"
+_USUAL_HOURS = f"{ROWS.limit_hours}; {BATCHES.limit_hours} in batches"
 
 
 @app.command()
@@ -21,40 +24,43 @@ def replay(
         list[Path], Argument(metavar="[BUNDLE] DATA", help="A bundle or a run's folder, and data.")
     ],
     script: Annotated[
-        Path | None, Option(help="A kernel that imports janestreet, instead of a bundle.")
+        Path | None, Option(help="A kernel script for either API, instead of a bundle.")
     ] = None,
     days: Annotated[str | None, Option(help="Such as 490-499.", show_default="all")] = None,
     warm_days: Annotated[int, Option(help="Unscored days that a script sees before --days.")] = 1,
-    out: Annotated[Path, Option(help="Where to write the actions.")] = Path("submission.csv"),
+    out: Annotated[
+        Path | None, Option(help="Gets the answers.", show_default="submission.csv or .parquet")
+    ] = None,
     trust_code: TrustCode = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Play data row by row through a local copy of Kaggle's API."""
+    """Play data, row by row or in batches, through a local copy of Kaggle's API."""
     if len(paths) != (1 if script else 2):
         raise NextrowError("give BUNDLE DATA, or --script KERNEL.py DATA")
     from nextrow.kaggle import replay as replays
 
     if script:
         outcome = replays.replay_script(
-            script, paths[0], days, out=out, warm_days=warm_days, **options
+            script, paths[0], days, out=out or True, warm_days=warm_days, **options
         )
     else:
         outcome = replays.replay(
-            paths[0], paths[1], days, out=out, trust_code=trust_code, **options
+            paths[0], paths[1], days, out=out or True, trust_code=trust_code, **options
         )
-    print(json.dumps(outcome.metrics, indent=1) if as_json else f"{outcome}\nWrote {out}")
+    written = out or contest_of(isinstance(outcome, replays.Forecast)).submission
+    print(json.dumps(outcome.metrics, indent=1) if as_json else f"{outcome}\nWrote {written}")
 
 
 @app.command()
 @with_data_options
 def score(
-    submission: Annotated[Path, Argument(help="A table of ts_id and action.")],
+    submission: Annotated[Path, Argument(help="ts_id and action, or row_id and the label.")],
     data: Annotated[Path, Argument(help="The data, with its returns.")],
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Give a submission's utility, and test it against luck."""
+    """Give a submission's utility or R², and test it against luck."""
     from nextrow.kaggle.submission import score as score_submission
 
     outcome = score_submission(submission, data, **options)
@@ -66,13 +72,19 @@ def kernel(
     bundle: Annotated[Path, Argument(help="A bundle, or a run's folder.")],
     user: Annotated[str, Option(help="Your Kaggle user name.")],
     out: Annotated[Path, Option(help="Gets kernel/ and dataset/.")],
-    competition: Annotated[str, Option(help="Its slug.")] = COMPETITION,
+    competition: Annotated[
+        str | None, Option(help="Its slug.", show_default="Jane Street's")
+    ] = None,
     name: Annotated[str, Option(help="The kernel's slug.")] = "nextrow-kernel",
     notebook: Annotated[bool, Option("--notebook", help="A notebook, and not a script.")] = False,
     data: Annotated[Path | None, Option(help="Rehearse on this.", show_default="synthetic")] = None,
     days: Annotated[str | None, Option(help="The days of --data to rehearse on.")] = None,
-    rows: Annotated[int, Option(help="The size of the hidden test.")] = TEST_ROWS,
-    limit_hours: Annotated[float, Option(help="Its time limit.")] = LIMIT_HOURS,
+    rows: Annotated[
+        int | None, Option(help="The size of the hidden test.", show_default=_USUAL_ROWS)
+    ] = None,
+    limit_hours: Annotated[
+        float | None, Option(help="Its time limit.", show_default=_USUAL_HOURS)
+    ] = None,
     push: Annotated[bool, Option("--push", help="Upload both, with Kaggle's client.")] = False,
     trust_code: TrustCode = False,
 ) -> None:

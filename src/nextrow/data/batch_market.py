@@ -43,7 +43,7 @@ def draw_day(
         own, shared = (rng.standard_normal((n_times, n, width), np.float32) for n in (shape[1], 1))
         shocks = (1 - _MARKET_SHARE) ** 0.5 * own + _MARKET_SHARE**0.5 * shared
         shocks[1:] *= (1 - memory**2) ** 0.5
-        return lfilter(np.float32([1]), np.float32([1, -memory]), shocks, axis=0)
+        return lfilter(np.ones(1, "f4"), np.array([1, -memory], "f4"), shocks, axis=0)
 
     loadings, levels, categories, sizes = _symbol_facts()
     factors = wander(_N_FACTORS, 0.5)

@@ -2,7 +2,7 @@
 
 import json
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -92,10 +92,21 @@ class DayStore:
         assert self.symbol is not None
         return self.time[rows], self.symbol[rows]
 
-    def lags(self, day: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """All that is known of the labels as `day` starts: the previous day's, with their keys."""
+    def lags(
+        self, day: slice, names: Sequence[str] = ()
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What is known as `day` starts: the previous day's times, symbols and labels.
+
+        `names` picks the labels, by default all. One that the store lacks is missing.
+        """
         before = self.rows(*self.date[[day.start - 1] * 2]) if day.start else slice(0, 0)
-        return *self.keys(before), self.returns[before, : len(self.schema.labels)]
+        known = [*map(column_key, self.schema.labels)]
+        labels = np.full((before.stop - before.start, len(names or known)), np.nan)
+        for j, name in enumerate(map(column_key, names or known)):
+            if name in known:
+                labels[:, j] = self.returns[before, known.index(name)]
+        release(self.returns[before])
+        return *self.keys(before), labels
 
     def feature_places(self, names: list[str]) -> list[int]:
         places = {column_key(name): i for i, name in enumerate(self.schema.features)}

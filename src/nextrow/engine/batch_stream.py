@@ -135,7 +135,9 @@ class BatchStream:
                 else f"the times of day {date:.0f} are not in order"
             )
         if date != day and last_time != math.inf:
-            self.learn([], [], np.zeros((0, self._n_labels)))  # that day's labels never came
+            self.learn(
+                np.zeros(0), np.zeros(0), np.zeros((0, self._n_labels))
+            )  # that day's labels never came
         result = run(self._pick(features), np.full(len(times), date), times, symbol)
         self._latest = date, times[-1]
         return result

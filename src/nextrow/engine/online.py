@@ -6,7 +6,7 @@ to its answer therefore moves that layer, and the ridge pulls it back to where t
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Evidence(NamedTuple):
         return cls(scaled.T @ scaled, moments, float(weight.sum()), len(weight))
 
     def followed_by(self, day: Evidence, half_life: float) -> Evidence:
-        kept = np.float64(0.5 ** (1 / half_life))
+        kept: Any = np.float64(0.5 ** (1 / half_life))
         return Evidence(*(kept * old + new for old, new in zip(self, day)))
 
     def solve(self, ridge: float) -> np.ndarray:

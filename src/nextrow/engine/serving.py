@@ -52,7 +52,8 @@ class Pacer:
         self._bundle, self._n_rows, self._limit = bundle, n_rows, limit_seconds
         self._began, self._clock = began, clock
         self._new_stream: Any = bundle.batch_stream if bundle.is_batched else bundle.stream
-        self._stream, self._passing = self._new_stream(), False
+        self._stream: Any = self._new_stream()
+        self._passing = False
         self.active = list(range(len(bundle.members)))
         self.n_done = 0
         self._start_reading()

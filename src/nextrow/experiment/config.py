@@ -8,15 +8,17 @@ from typing import Annotated, Any, Literal, Union
 
 import numpy as np
 import tomli_w
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from nextrow.data.schema import DataOptions
 from nextrow.data.store import DayStore
+from nextrow.engine.columns import column_key
 from nextrow.engine.errors import NextrowError
 from nextrow.features.busy import Busy
-from nextrow.features.targets import Task
+from nextrow.features.targets import Targets, Task
 from nextrow.files import PathLike
 from nextrow.learners.registry import LEARNERS, AnyLearner
+from nextrow.learners.trees import TreeLearner
 from nextrow.settings import Settings
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
@@ -69,6 +71,22 @@ class Validation(Settings):
     folds: tuple[FoldDays, ...] | None = Field(default=None, min_length=1)
 
 
+class Online(Settings):
+    """How a bundle for batches learns from each day's labels.
+
+    Attributes
+    ----------
+    use : {"tuned", "always", "never"}
+        "tuned" serves the best setting only if it gained on the folds by more than luck explains.
+    half_lives, ridges : lists
+        The folds try every pair; see `Updates`.
+    """
+
+    use: Literal["tuned", "always", "never"] = "tuned"
+    half_lives: tuple[PositiveFloat, ...] = Field(default=(3, 10, 30, 200), min_length=1)
+    ridges: tuple[PositiveFloat, ...] = Field(default=(30, 300, 3e3, 3e4, 3e5), min_length=1)
+
+
 class Config(Settings):
     """Everything that decides a run's result, apart from the data itself.
 
@@ -100,6 +118,7 @@ class Config(Settings):
     keep: float = Field(default=0.6, gt=0, le=1)
     bundle: bool = True
     busy: Busy = Busy()
+    online: Online = Online()
     threshold: float | Literal["out_of_fold"] | None = None
     threshold_side: str | None = None
     when: dict[Condition, dict[str, Any]] = Field(default_factory=dict)
@@ -118,6 +137,29 @@ class Config(Settings):
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+
+
+def for_batches(config: Config, label: str) -> tuple[Config, list[str]]:
+    """The models as regressors of `label` under the metric's weights, and what was left out."""
+    models, unused = {}, set()
+    for name, model in config.models.items():
+        if model.regime == "busy":
+            unused.add("the models for busy rows")
+            continue
+        if column_key(label) not in map(column_key, model.targets.returns or [label]):
+            raise NextrowError(f"models.{name}.targets.returns must include {label!r}")
+        changes: dict[str, Any] = {"loss_weight": "weight"} if model.loss_weight == "equal" else {}
+        if isinstance(model, TreeLearner):
+            changes["targets"] = Targets(returns=(label,))  # its other boosters would go unread
+        if getattr(model, "fine_tuning", None):
+            changes["fine_tuning"] = None
+            unused.add("fine-tuning for utility")
+        models[name] = model.model_copy(update=changes)
+    if config.threshold is not None or config.threshold_side:
+        unused.add("the threshold")
+    settled = {"models": models, "task": "regression", "threshold": None, "threshold_side": None}
+    notes = [f"Batches are scored by R², which leaves out {' and '.join(sorted(unused))}."]
+    return config.model_copy(update=settled), notes if unused else []
 
 
 def conditions_of(store: DayStore) -> set[Condition]:

@@ -8,7 +8,7 @@ import numpy as np
 from nextrow.data.store import DayStore
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.errors import NextrowError
-from nextrow.kaggle.replay import warmed_stream
+from nextrow.kaggle.replay import serve_batches, warmed_stream
 from nextrow.progress import progress
 
 PARITY_TOLERANCE = 1e-4
@@ -16,15 +16,25 @@ _CHUNK_ROWS = 8192
 
 
 class Served(NamedTuple):
-    """What the engine did, row by row. `seconds` is for the rows of positive weight."""
+    """What the engine did, row by row. `seconds` is for the rows of positive weight.
+
+    For batches, `seconds` is for each time step, and `score` is frozen as the frameworks' is.
+    `updated` then holds the predictions of a bundle with updates.
+    """
 
     score: np.ndarray
     action: np.ndarray
     seconds: np.ndarray
+    updated: np.ndarray | None = None
 
 
 def serve(bundle: Bundle, store: DayStore, rows: slice) -> Served:
     """Two passes: one as a kernel runs, timed, and one for the scores that it can do without."""
+    if bundle.is_batched:
+        forecast: Any = serve_batches(bundle, store, rows, None)
+        action = ((forecast.frozen >= bundle.threshold) & (store.weight[rows] > 0)).astype(np.int8)
+        updated = forecast.prediction if bundle.updates else None
+        return Served(forecast.frozen, action, forecast.seconds, updated)
     acting, clock = warmed_stream(bundle, store, rows.start), time.perf_counter
     scoring = bundle.stream(after=acting)
     features, dates, weights = store.features[rows], store.date[rows], store.weight[rows]

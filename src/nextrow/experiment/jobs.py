@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.data.store import DayStore, read_store
+from nextrow.data.store import DayStore, read_store, release
 from nextrow.engine.ensemble import Member
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.optimise import use_int16
 from nextrow.engine.storage import read_programs, write_programs
 from nextrow.experiment.own_code import loaded_modules, value_digest
+from nextrow.features.basis import with_basis
 from nextrow.features.pipeline import fit_pipeline, transformed
 from nextrow.features.rows import KEPT_ZERO_WEIGHT
 from nextrow.features.targets import Task, loss_weights
@@ -28,7 +29,7 @@ from nextrow.validation.folds import Span
 
 NOT_FINITE = "its predictions are not finite; try a lower learning_rate"
 
-_CHECK_ROWS = 2000
+_CHECK_ROWS, _BASIS_ROWS = 2000, 10_000
 _PROOF = "proof.json"
 
 
@@ -116,8 +117,9 @@ class Job:
         return np.load(self.folder / f"{part}.npy")
 
     def member(self) -> Member:
-        transforms, model = read_programs(self.folder / "member")[1]
-        return Member(self.name, self.family, transforms, model, self.spec.learner.regime)
+        saved, (transforms, model) = read_programs(self.folder / "member")
+        regime = self.spec.learner.regime
+        return Member(self.name, self.family, transforms, model, regime, saved.get("basis"))
 
     def __call__(self, n_threads: int, report: Report) -> None:
         if self.spec.code != _code_digest(self.framework):
@@ -152,26 +154,37 @@ def _train(spec: Spec, store: DayStore, folder: Path, n_threads: int, report: Re
 
     def examples(rows: np.ndarray) -> Examples:
         weight = np.where(store.weight[rows] > 0, store.weight[rows], KEPT_ZERO_WEIGHT)
-        return Examples(
+        n_returns = None if learner.loss_weight == "abs_resp" else 1
+        result = Examples(
             transformed(transforms, store, rows),
             targets_of(rows),
-            loss_weights(learner.loss_weight, weight, store.returns[rows]),
+            loss_weights(learner.loss_weight, weight, store.returns[rows, :n_returns]),
             store.date[rows],
             (weight * store.resp[rows]).astype(np.float32),
         )
+        for array in (store.returns, store.weight, store.date):
+            release(array)
+        return result
 
     train, stop = examples(train_rows), spec.stop and examples(learning_rows(spec.stop))
     training = Training(train, stop, spec.rounds, spec.task, spec.seed, n_threads, report, columns)
     fitted = fit_recipe(learner, training)
+    n_served = 1 if store.schema.is_batched else None  # there, other targets only help it learn
 
     for part, span in (("valid", spec.valid), ("served", spec.served)):
         if span:
             rows = np.r_[store.rows(*span)][: spec.most_rows]
-            predictions = fitted.predict(transformed(transforms, store, rows))
+            predictions = fitted.predict(transformed(transforms, store, rows))[:, :n_served]
             if not np.isfinite(predictions).all():
                 raise NextrowError(NOT_FINITE)
             np.save(folder / f"{part}.npy", predictions.astype(np.float32))
-    if spec.export:
+    if spec.export and store.schema.is_batched:
+        # A step's rows share each read of the weights, so int16 would save nothing.
+        model = fitted.export()
+        model.take([0], model.output)
+        model, basis = with_basis(model, train.features[:: 1 + len(train_rows) // _BASIS_ROWS])
+        write_programs(folder / "member", {"basis": basis}, [transforms, model])
+    elif spec.export:
         model = use_int16(fitted.export(), _hard_sample(train.features))
         write_programs(folder / "member", {}, [transforms, model])
     facts = {

@@ -13,9 +13,12 @@ from nextrow.experiment.blending import Blender, two_stage_mean
 from nextrow.experiment.plan import Plan
 from nextrow.experiment.training import Trained
 from nextrow.validation.metrics import utility
+from nextrow.validation.r2 import r2_card
 from nextrow.validation.scorecard import scorecard
 
 SPAN_DAYS = 25
+
+_R2_COLUMNS = ("row", "date", "weight", "resp", "score")
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,13 @@ class Judge:
         )
 
     def card(self, frame: pl.DataFrame) -> dict[str, Any]:
-        return card_of(frame, self.expected)
+        card = card_of(frame, self.expected)
+        if self.store.schema.is_batched:
+            rows, *columns = (frame[name].to_numpy() for name in _R2_COLUMNS)
+            frozen = frame["frozen"].to_numpy() if "frozen" in frame else None
+            expected = None if self.expected is None else self.expected[rows]
+            card |= r2_card(*columns, frozen=frozen, expected=expected)
+        return card
 
     def folds(self, out_of_fold: pl.DataFrame) -> list[dict[str, Any]]:
         return [
@@ -118,6 +127,7 @@ def data_facts(store: DayStore, is_synthetic: bool) -> dict[str, Any]:
     return {
         "name": Path(store.name).name,
         "kind": store.schema.kind,
+        "protocol": "batches" if store.schema.is_batched else "rows",
         "synthetic": is_synthetic,
         "n_rows": len(store),
         "n_days": len(store.days),

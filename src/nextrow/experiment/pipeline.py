@@ -19,9 +19,12 @@ from nextrow.experiment.setup import folder_for, set_up
 from nextrow.experiment.summary import summary_of
 from nextrow.experiment.training import JOBS, JobMaker, train
 from nextrow.experiment.trials import luck_of, trial_of
+from nextrow.experiment.updates import tune_updates
 from nextrow.files import PathLike, locked
 from nextrow.kaggle.timing import latency_card
 from nextrow.report.result import check_outputs, publish
+from nextrow.validation.luck import Trial
+from nextrow.validation.r2 import daily_explained
 
 
 def run(
@@ -81,16 +84,23 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
     span = store.rows(*plan.served)
     rows, seconds, parity, spans = np.r_[span], None, None, None
     score = blender.scores(blend, members, "served", rows) + blender.run(blend.offset, rows)
+    is_batched, updates, online, updated = store.schema.is_batched, None, None, None
     if blender.config.bundle:
-        schema = store.schema.model_dump()
-        bundle = Bundle([job.member() for job in members], blend, schema, plan.last_day_seen)
+        if is_batched:
+            updates, online = tune_updates(blender.config, store, plan, judge.trained.by_fold)
+        parts = [job.member() for job in members], blend, store.schema.model_dump()
+        bundle = outputs[runs.BUNDLE] = Bundle(*parts, plan.last_day_seen, updates)
         served = serve(bundle, store, span)
         parity = check_parity(served, score, blend.threshold, store, span)
-        outputs[runs.BUNDLE], score, seconds = bundle, served.score, served.seconds
-        if not plan.holdout and blender.config.serve == "refit":
+        score, seconds, updated = served.score, served.seconds, served.updated
+        if not plan.holdout and blender.config.serve == "refit" and not is_batched:
             all_rows = np.arange(len(store))
             spans = judge.spans(judge.frame(all_rows, batch_scores(bundle, store), blend.threshold))
-    if plan.holdout:
+    if plan.holdout and updated is not None:
+        outputs[runs.HOLDOUT] = judge.frame(rows, updated, blend.threshold).with_columns(
+            frozen=score
+        )
+    elif plan.holdout:
         outputs[runs.HOLDOUT] = judge.frame(rows, score, blend.threshold)
     metrics = {
         "format_version": runs.FORMAT_VERSION,
@@ -104,7 +114,7 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
             {"name": job.name, "family": job.family, "job": job.spec.key, **job.facts}
             for job in members
         ],
-        "luck": luck_of(store.fingerprint, trial_of(out_of_fold)),
+        "luck": luck_of(store.fingerprint, _trial(out_of_fold, is_batched)),
         "bundle": {
             "threshold": blend.threshold,
             "last_day_seen": plan.last_day_seen,
@@ -112,8 +122,17 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
             "refit_days": plan.refit,
             "busy_share": float(blender.run(blend.switch, rows).mean()) if blend.switch else None,
         },
-        "latency": None if seconds is None else latency_card(seconds),
+        "latency": None if seconds is None else latency_card(seconds, len(rows) * is_batched),
+        "online": online,
         "parity": parity,
         "config": blender.config.model_dump(mode="json"),
     }
     return metrics, outputs, seconds
+
+
+def _trial(frame: Any, is_batched: bool) -> Trial:
+    if not is_batched:
+        return trial_of(frame)
+    return Trial(
+        np.unique(frame["date"]), daily_explained(*frame["date", "weight", "resp", "score"])
+    )

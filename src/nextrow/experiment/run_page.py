@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.experiment.summary import describe_data, describe_parity, describe_spans, headline
+from nextrow.experiment.summary import (
+    describe_data,
+    describe_online,
+    describe_parity,
+    describe_spans,
+    headline,
+)
 from nextrow.kaggle.timing import describe_latency
 from nextrow.report import plots
 from nextrow.report.page import Page, show
 from nextrow.validation.luck import describe_luck
+from nextrow.validation.r2 import describe_r2
 from nextrow.validation.scorecard import verdict
 from nextrow.validation.skill import SIGNIFICANCE
 
@@ -26,6 +33,8 @@ def run_page(metrics: dict[str, Any], trades: Any, seconds: np.ndarray | None) -
         )
         alt = "The in-sample utility of each span of 25 days"
         page.plot(lambda axes: plots.plot_spans(axes, spans["each"]), alt, 2.4)
+    if online := metrics.get("online"):
+        _add_online(page, online)
     _add_folds(page, metrics)
     add_luck(page, metrics["luck"])
     _add_members(page, metrics)
@@ -43,17 +52,48 @@ def page_about(title: str, data: dict[str, Any]) -> Page:
 
 def add_headline(page: Page, metrics: dict[str, Any], trades: Any) -> None:
     label, card = headline(metrics)
-    p_value = card["skill_p_value"]
-    has_skill = p_value is not None and p_value < SIGNIFICANCE and card["profit"] > 0
-    page.verdict(verdict(card), good=has_skill)
+    p_value, gain = (
+        (card["r2_p_value"], card["r2"])
+        if "r2" in card
+        else (card["skill_p_value"], card["profit"])
+    )
+    page.verdict(verdict(card), good=p_value is not None and p_value < SIGNIFICANCE and gain > 0)
     page.heading(f"{label}: days {card['first_day']} to {card['last_day']}")
     page.text(
         f"Nothing was trained or chosen on these {card['n_days']} days."
+        + " The updates saw each day's labels only on the next morning." * ("gain" in card)
         if metrics["holdout"]
         else "There is no hold-out. These figures come from each fold's own models; the bundle "
         "has seen every day.",
         quiet=True,
     )
+    (_add_r2 if "r2" in card else _add_profit)(page, card, trades)
+
+
+def _add_r2(page: Page, card: dict[str, Any], trades: Any) -> None:
+    captions = {
+        "r2": "weighted R²",
+        "frozen_r2": "without updates",
+        "attainable_r2": "for the planted truth",
+    }
+    page.tiles({text: show(card[key], ".4f") for key, text in captions.items() if key in card})
+    if card["r2"] is not None:
+        page.plot(lambda axes: plots.plot_r2(axes, trades), "R², added up day by day", 3.4)
+    page.text(f"It has a {describe_r2(card)}.")
+
+
+def _add_online(page: Page, online: dict[str, Any]) -> None:
+    page.heading("Updates")
+    page.text(describe_online(online))
+    page.text("Each setting's change in R², on the folds' days, which chose it.", quiet=True)
+    rows: dict[float, dict[str, str]] = {}
+    for tried in online["tried"]:
+        row = rows.setdefault(tried["half_life"], {"Half-life in days": f"{tried['half_life']:g}"})
+        row[f"Ridge {tried['ridge']:,g}"] = show(tried["gain"], "+.4f")
+    page.table(rows.values())
+
+
+def _add_profit(page: Page, card: dict[str, Any], trades: Any) -> None:
     tiles = {
         "utility": show(card["utility"], ",.2f"),
         "profit": show(card["profit"], ",.2f"),
@@ -86,15 +126,24 @@ def add_serving(page: Page, metrics: dict[str, Any], seconds: np.ndarray | None)
         return
     page.heading("Latency")
     page.text(describe_latency(metrics["latency"]))
-    alt = "A histogram of the engine's time for each row of positive weight"
-    page.plot(lambda axes: plots.plot_latency(axes, seconds), alt, 2.0)
+    is_batched = "step_rows" in metrics["latency"]
+    unit = "step" if is_batched else "row"
+    alt = f"A histogram of the engine's time for each {unit}"
+    page.plot(lambda axes: plots.plot_latency(axes, seconds, unit), alt, 2.0)
     if metrics["parity"]:
         page.heading("Parity")
-        page.text(describe_parity(metrics["parity"]))
+        page.text(describe_parity(metrics["parity"], is_batched))
 
 
 def figures(card: dict[str, Any]) -> dict[str, str]:
     """A scorecard as the cells of a table's row."""
+    if "r2" in card:
+        low, high = card["r2_interval"] or (None, None)
+        return {
+            "R²": show(card["r2"], ".4f"),
+            "95% interval": f"{show(low, '.4f')} to {show(high, '.4f')}",
+            "Skill p": show(card["r2_p_value"], ".3f"),
+        }
     return {
         "Utility": show(card["utility"], ",.2f"),
         "Profit": show(card["profit"], ",.2f"),
@@ -108,7 +157,9 @@ def _add_folds(page: Page, metrics: dict[str, Any]) -> None:
     cards = {str(number): card for number, card in enumerate(metrics["folds"], start=1)}
     cards["all"] = metrics["out_of_fold"]
     page.heading("Folds")
-    page.text(f"Each part is {metrics['bundle']['gap']} days behind the one before it.", quiet=True)
+    frozen = " These figures are without updates." * bool(metrics.get("online"))
+    gap = metrics["bundle"]["gap"]
+    page.text(f"Each part is {gap} days behind the one before it.{frozen}", quiet=True)
     alt = "The days that each fold and the bundle used"
     page.plot(lambda axes: plots.plot_days(axes, metrics), alt, 0.8 + 0.3 * len(cards))
     page.table(
@@ -133,6 +184,8 @@ def _add_members(page: Page, metrics: dict[str, Any]) -> None:
         }
         for member in metrics["members"]
     )
+    if "r2" in metrics["out_of_fold"]:
+        return
     text = (
         f"A row is traded when its blended score is at least {bundle['threshold']:.4g} and its "
         "weight is above zero."

@@ -17,6 +17,7 @@ from nextrow.experiment.config import (
     ConfigSource,
     Overrides,
     conditions_of,
+    for_batches,
     load_config,
     override_pairs,
 )
@@ -46,6 +47,9 @@ def set_up(
     store = open_store(data, settings.data)
     require_returns(store, "training")
     settings = load_config(preset, config, changes, conditions_of(store))
+    if store.schema.is_batched:
+        settings, notes = for_batches(settings, store.schema.returns[0])
+        store = replace(store, notes=[*store.notes, *notes])
     store.feature_places([settings.threshold_side] if settings.threshold_side else [])
     plan = make_plan(store, settings.validation)
     return Experiment(*_without_idle_models(settings, store, plan), plan, data)

@@ -4,6 +4,7 @@ from typing import Any
 
 from nextrow.kaggle.timing import describe_latency
 from nextrow.validation.luck import describe_luck
+from nextrow.validation.r2 import describe_r2
 from nextrow.validation.scorecard import verdict
 
 
@@ -19,10 +20,13 @@ def describe_data(data: dict[str, Any]) -> str:
     return f"{data['name']}{label}: {sizes}"
 
 
-def describe_parity(parity: dict[str, Any]) -> str:
+def describe_parity(parity: dict[str, Any], is_batched: bool = False) -> str:
+    within = f"are within {parity['max_score_diff']:.1e} of the frameworks'."
+    if is_batched:
+        return f"Over {parity['n_rows']:,} rows, the engine's frozen predictions {within}"
     return (
         f"{parity['action_mismatches']} mismatched actions in {parity['n_rows']:,} rows; the "
-        f"engine's scores are within {parity['max_score_diff']:.1e} of the frameworks'."
+        f"engine's scores {within}"
     )
 
 
@@ -43,24 +47,45 @@ def describe_selection(selection: dict[str, Any]) -> str:
     )
 
 
-def summary_of(metrics: dict[str, Any]) -> list[tuple[str, str]]:
-    label, card = headline(metrics)
+def describe_online(online: dict[str, Any]) -> str:
+    chance = "too few days to test" if online["p_value"] is None else f"p = {online['p_value']:.2g}"
+    best = (
+        f"The folds' best of {len(online['tried'])} settings, a half-life of "
+        f"{online['half_life']:g} days and a ridge of {online['ridge']:,g} rows, changed their R² "
+        f"by {online['gain']:+.4f} ({chance})."
+    )
+    if online["used"]:
+        return f"{best} The bundle learns that way from each day's labels."
+    return f"{best} That is no clear gain, so the bundle stays frozen."
+
+
+def _describe_card(card: dict[str, Any]) -> str:
+    if "r2" in card:
+        best = card.get("attainable_r2")
+        return describe_r2(card) + ("" if best is None else f"; the truth scores {best:.4f}")
     figures = (
-        f"days {card['first_day']}-{card['last_day']}: utility {card['utility']:,.2f}, profit "
-        f"{card['profit']:,.2f} (taking every trade: {card['profit_of_all_trades']:,.2f})"
+        f"utility {card['utility']:,.2f}, profit {card['profit']:,.2f} (taking every trade: "
+        f"{card['profit_of_all_trades']:,.2f})"
     )
     if card["auc"] is not None:
         figures += f", AUC {card['auc']:.3f}"
     if "share_of_attainable" in card:
         figures += f", {card['share_of_attainable']:.0%} of the attainable profit"
+    return figures
+
+
+def summary_of(metrics: dict[str, Any]) -> list[tuple[str, str]]:
+    label, card = headline(metrics)
     entries = [
         ("Data", describe_data(metrics["data"])),
         *(("Note", note) for note in metrics["data"]["notes"]),
-        (label, figures),
+        (label, f"days {card['first_day']}-{card['last_day']}: {_describe_card(card)}"),
         ("Verdict", verdict(card)),
     ]
     if selection := metrics.get("selection"):
         entries.append(("Selected", describe_selection(selection)))
+    if online := metrics.get("online"):
+        entries.append(("Updates", describe_online(online)))
     if (luck := metrics.get("luck")) and luck["n_trials"] > 1:
         entries.append(("Luck", describe_luck(luck)))
     if spans := metrics.get("in_sample_spans"):
@@ -68,5 +93,5 @@ def summary_of(metrics: dict[str, Any]) -> list[tuple[str, str]]:
     if metrics["latency"]:
         entries.append(("Latency", describe_latency(metrics["latency"])))
     if metrics["parity"]:
-        entries.append(("Parity", describe_parity(metrics["parity"])))
+        entries.append(("Parity", describe_parity(metrics["parity"], "r2" in card)))
     return entries

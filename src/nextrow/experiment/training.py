@@ -41,6 +41,8 @@ class JobMaker:
         config, store = self.config, self.store
         if is_member:
             days |= {"served": self.plan.served, "export": config.bundle}
+        elif store.schema.is_batched:
+            days |= {"export": config.bundle}  # the folds' own members tune the updates
         spec = Spec(store.fingerprint, config.models[family], config.task, seed, **days)
         return Job(family, label, spec, store.folder.absolute(), self.folder.absolute() / spec.key)
 

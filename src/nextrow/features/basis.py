@@ -7,6 +7,7 @@ import numpy as np
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.program import INPUT, Program
+from nextrow.engine.schedule import Route
 
 _LINEAR_OPS = ("affine", "take", "concat", "add", "subtract")
 _MOST_INPUT_STDS = 4.0
@@ -18,20 +19,15 @@ def with_basis(model: Program, sample: np.ndarray) -> tuple[Program, int]:
     """The same model, and the number of a new node in it that holds the basis.
 
     The hidden layer and the inputs are centred on `sample`, and each has a variance of 1 in all,
-    so that one ridge suits members of any width. Trees have no hidden layer.
+    so that one ridge suits members of any width. Trees have their answer for a hidden layer.
     """
     program = Program(model.d_in)
     answer = program.attach(model, INPUT)
-    layers = [*dict.fromkeys(_last_hidden(program, answer))]
-    parts = [_inputs(program, sample), program.constant([_CONSTANT])]
-    if layers:
-        hidden = _joined(program, layers)
-        program.affine(hidden)
-        values = Machine(Tables(program)).answer(sample).astype(np.float64)
-        program.nodes.pop()
-        scale = 1 / np.sqrt(values.var(axis=0).sum().clip(1e-12))
-        parts.insert(0, program.affine(hidden, scale, -scale * values.mean(axis=0)))
-    basis = program.add("concat", *parts)
+    hidden = _joined(program, [*dict.fromkeys(_last_hidden(program, answer))] or [answer])
+    values = Machine(Tables(program, [Route(hidden)])).answer(sample).astype(np.float64)
+    scale = 1 / np.sqrt(values.var(axis=0).sum()) if np.ptp(values, axis=0).any() else 0.0
+    scaled = program.affine(hidden, scale, -scale * values.mean(axis=0))
+    basis = program.add("concat", scaled, _inputs(program, sample), program.constant([_CONSTANT]))
     program.add("concat", answer)
     return program, basis
 

@@ -12,13 +12,22 @@ from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Tr
 Statistic = Literal["mean", "std", "excess"]
 
 
-class Market(ColumnTransform):
-    """A statistic over the symbols of the row's time step. `excess` is the value less the mean."""
+class _PanelStatistic(ColumnTransform):
+    """By default it is taken of the data's own features, and not of those added to them."""
 
-    kind = "market"
     needs_batches = True
     statistic: Statistic = "mean"
     append: bool = True
+
+    def _places(self, inputs: Inputs) -> list[int]:
+        places = inputs.places(self.columns)
+        return places if self.columns else [j for j in places if j < len(inputs.schema.features)]
+
+
+class Market(_PanelStatistic):
+    """A statistic over the symbols of the row's time step. `excess` is the value less the mean."""
+
+    kind = "market"
 
     def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
         mean = program.add("step_mean", source)
@@ -35,14 +44,11 @@ class Market(ColumnTransform):
         return f"market_{self.statistic}"
 
 
-class Rolling(ColumnTransform):
+class Rolling(_PanelStatistic):
     """A statistic over the symbol's last `window` rows, this one included."""
 
     kind = "rolling"
-    needs_batches = True
     window: int = Field(default=100, ge=2, le=MOST_WINDOW)
-    statistic: Statistic = "mean"
-    append: bool = True
 
     def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
         both, first = program.add("rolling", source, window=self.window), np.arange(len(places))
@@ -77,7 +83,7 @@ class PastLabels(Transform):
     needs_batches = True
 
     def fit(self, inputs: Inputs) -> Step:
-        program = Program(len(inputs.columns))
-        program.add("concat", INPUT, program.add("past_labels", INPUT, n_labels=len(inputs.labels)))
-        added = [f"past_{part}({label})" for part in ("mean", "last") for label in inputs.labels]
+        program, labels = Program(len(inputs.columns)), inputs.schema.labels
+        program.add("concat", INPUT, program.add("past_labels", INPUT, n_labels=len(labels)))
+        added = [f"past_{part}({label})" for part in ("mean", "last") for label in labels]
         return Step(program, [*inputs.columns, *map(Column, added)])

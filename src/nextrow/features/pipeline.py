@@ -35,7 +35,7 @@ AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
 
 _SAMPLE_ROWS = 50_000
 _CHUNK_ROWS = 1 << 14
-_MOST_BYTES_IN_MEMORY = 2 << 30
+MOST_BYTES_IN_MEMORY = 2 << 30
 
 
 def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> Step:
@@ -49,7 +49,7 @@ def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndar
                 "single rows; give --protocol batches"
             )
         values = partial(transformed, program, store, sample)
-        step, columns = transform.fit(Inputs(columns, values, store.schema.labels))
+        step, columns = transform.fit(Inputs(columns, values, store.schema))
         program.attach(step, program.output)
     return Step(program, columns)
 
@@ -78,7 +78,7 @@ def _chunks(store: DayStore, end: int) -> Iterator[slice]:
 
 
 def _matrix(n_rows: int, width: int) -> np.ndarray:
-    if 4 * n_rows * width <= _MOST_BYTES_IN_MEMORY:
+    if 4 * n_rows * width <= MOST_BYTES_IN_MEMORY:
         return np.empty((n_rows, width), np.float32)
     # The system's temporary folder is often in memory itself.
     cache_folder().mkdir(parents=True, exist_ok=True)

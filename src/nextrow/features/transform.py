@@ -7,13 +7,14 @@ same kernel prepares the training rows and serves the live ones.
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from nextrow.data.schema import Schema
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import INPUT, Program
@@ -47,7 +48,7 @@ class Inputs:
 
     columns: list[Column]
     _compute_values: Callable[[], np.ndarray]
-    labels: list[str] = field(default_factory=list)  # the names of those that come a day later
+    schema: Schema  # of the data; its features are always the first columns
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -95,7 +96,7 @@ class ColumnTransform(Transform):
         """Add the nodes that map `source`, which holds the columns at `places`."""
 
     def fit(self, inputs: Inputs) -> Step:
-        d_in, places = len(inputs.columns), inputs.places(self.columns)
+        d_in, places = len(inputs.columns), self._places(inputs)
         program, is_all = Program(d_in), places == list(range(d_in))
         mapped = self._map(program, INPUT if is_all else program.take(places), inputs, places)
         if self.append:
@@ -107,6 +108,9 @@ class ColumnTransform(Transform):
             order[places] = d_in + np.arange(len(places))
             program.take(order, program.add("concat", INPUT, mapped))
         return Step(program, inputs.columns)
+
+    def _places(self, inputs: Inputs) -> list[int]:
+        return inputs.places(self.columns)
 
     @property
     def _label(self) -> str:

@@ -1,6 +1,25 @@
-"""Facts of the 2020 competition."""
+"""Facts of the two competitions: that of 2020 with single rows, and that of 2024 with batches."""
 
-COMPETITION = "jane-street-market-prediction"
-TEST_ROWS = 1_100_000
-LIMIT_HOURS = 5
-API_SECONDS_A_ROW = 0.003
+from typing import NamedTuple
+
+
+class Contest(NamedTuple):
+    """`n_rows` is the hidden test's size, and `api_seconds` what Kaggle itself takes for a row."""
+
+    slug: str
+    n_rows: int
+    limit_hours: float
+    api_seconds: float
+    submission: str
+
+
+ROWS = Contest("jane-street-market-prediction", 1_100_000, 5, 0.003, "submission.csv")
+# The time that Kaggle's relay takes for a batch is not known, and so is not counted.
+BATCHES = Contest(
+    "jane-street-real-time-market-data-forecasting", 4_500_000, 8, 0, "submission.parquet"
+)
+START_SECONDS, CALL_SECONDS = 15 * 60, 60
+
+
+def contest_of(is_batched: bool) -> Contest:
+    return BATCHES if is_batched else ROWS

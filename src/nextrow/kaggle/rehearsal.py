@@ -14,37 +14,70 @@ from nextrow.data import market
 from nextrow.data.prepare import load_data
 from nextrow.data.store import DayStore
 from nextrow.engine.bundle import Bundle
+from nextrow.engine.columns import DATE_ID, ROW_ID, column_key
 from nextrow.engine.errors import NextrowError
 from nextrow.kaggle.replay import replay, replay_script
 from nextrow.kaggle.simulator import Days, rows_of_days
+from nextrow.kaggle.submission import Forecast, Outcome
 
 _FRAMEWORKS = ("torch", "tensorflow", "keras", "jax", "lightgbm", "xgboost", "sklearn")
 _DAY_ROWS, _MOST_DAY_ROWS = 1000, 20_000
+_DAY_STEPS, _TOLERANCE = 200, 1e-4
 
 
 def made_up_rows(bundle: Bundle) -> DayStore:
-    """Three synthetic days of the bundle's columns. The first makes the second busy."""
+    """Three synthetic days of the bundle's columns."""
+    frame, rng = (
+        _made_up_steps() if bundle.is_batched else _made_up_days(bundle),
+        np.random.default_rng(0),
+    )
+    # Other features have unknown scales, so their rows range over many.
+    scales = 10 ** rng.uniform(-3, 2, len(frame))
+    unknown = [name for name in bundle.features if name not in frame]
+    return _as_store(
+        bundle,
+        frame.with_columns(pl.Series(n, scales * rng.normal(size=len(frame))) for n in unknown),
+    )
+
+
+def _made_up_steps() -> pl.DataFrame:
+    """A symbol is added each day."""
+    from nextrow.data import batch_market
+
+    days = [
+        batch_market.draw_day(day, np.arange(37 + day), _DAY_STEPS, seed=0, signal=1, drift=0)[0]
+        for day in range(3)
+    ]
+    return pl.concat(days).rename({DATE_ID: "date"})
+
+
+def _made_up_days(bundle: Bundle) -> pl.DataFrame:
+    """The first makes the second busy."""
     nodes = bundle.blend.switch.nodes if bundle.blend.switch else []
     limits = [node.settings["most_rows"] + 1 for node in nodes if node.op == "busy_day"]
     sizes = [min(max([_DAY_ROWS, *limits]), _MOST_DAY_ROWS), _DAY_ROWS, _DAY_ROWS]
     days = [market.draw_day(day, size, seed=0, signal=1) for day, size in enumerate(sizes)]
-    values, rng = np.concatenate([day.features for day in days]), np.random.default_rng(0)
-    columns = {f"feature_{j}": column for j, column in enumerate(values.T)}
-    # Other features have unknown scales, so their rows range over many.
-    scales = 10 ** rng.uniform(-3, 2, len(values))
-    frame = pl.DataFrame(
-        {name: columns.get(name, scales * rng.normal(size=len(values))) for name in bundle.features}
-    ).with_columns(
+    values = np.concatenate([day.features for day in days])
+    return pl.DataFrame({f"feature_{j}": column for j, column in enumerate(values.T)}).with_columns(
         date=np.repeat(np.arange(len(sizes)), sizes),
         weight=np.concatenate([day.weight for day in days]),
     )
-    return load_data(frame, features=bundle.features)
 
 
 def own_rows(bundle: Bundle, store: DayStore, days: Days) -> DayStore:
     """These days of the user's data, by default the last three, as a store of their own."""
     rows = rows_of_days(store, (store.days[-3:][0], store.days[-1]) if days is None else days)
-    return load_data(store.to_frame(rows).reset_index(), features=bundle.features)
+    return _as_store(bundle, pl.from_pandas(store.to_frame(rows).reset_index()))
+
+
+def _as_store(bundle: Bundle, frame: pl.DataFrame) -> DayStore:
+    if not bundle.is_batched:
+        return load_data(frame, features=bundle.features, protocol="rows")
+    # Labels that the rows lack are made up, so that the updates are rehearsed too.
+    rng, keys = np.random.default_rng(1), set(map(column_key, frame.columns))
+    lacking = [name for name in bundle.labels if column_key(name) not in keys]
+    frame = frame.with_columns(pl.Series(name, rng.normal(size=len(frame))) for name in lacking)
+    return load_data(frame, features=bundle.features, returns=bundle.labels, protocol="batches")
 
 
 def rehearse(
@@ -61,20 +94,31 @@ def rehearse(
         raise NextrowError(f"the kernel failed its rehearsal: {cause}")
     result = json.loads((scratch / "result.json").read_bytes())
     local = replay(bundle, store, out=None)
-    different = np.flatnonzero(local.action != result.pop("action"))
+    (ids, wanted), found = _answers(local), result.pop("answers")
+    # The updates' sums may be shared among threads in another way.
+    tolerance = _TOLERANCE * np.abs(wanted).max() * bundle.is_batched
+    different = np.flatnonzero(np.abs(wanted - found) > tolerance)
     if len(different):
+        what, key = ("predictions", ROW_ID) if bundle.is_batched else ("actions", "ts_id")
         raise NextrowError(
-            f"the kernel failed its rehearsal: {len(different)} actions differ from the local "
-            f"replay's, the first at ts_id {local.ts_id[different[0]]}"
+            f"the kernel failed its rehearsal: {len(different)} {what} differ from the local "
+            f"replay's, the first at {key} {ids[different[0]]}"
         )
-    return {"n_rows": len(local.action), "n_trades": int(local.action.sum()), **result}
+    trades = {} if bundle.is_batched else {"n_trades": int(wanted.sum())}
+    return {"n_rows": len(wanted), **trades, **result}
+
+
+def _answers(outcome: Outcome | Forecast) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(outcome, Forecast):
+        return outcome.row_id, outcome.prediction
+    return outcome.ts_id, outcome.action
 
 
 def _play_kernel(script: str, store_folder: str) -> None:
     sys.modules.update(dict.fromkeys(_FRAMEWORKS))  # type: ignore[arg-type]
     outcome = replay_script(script, store_folder, out=None)
     result = {key: outcome.metrics[key] for key in ("latency", "startup_seconds")}
-    Path("result.json").write_text(json.dumps({"action": outcome.action.tolist(), **result}))
+    Path("result.json").write_text(json.dumps({"answers": _answers(outcome)[1].tolist(), **result}))
 
 
 if __name__ == "__main__":

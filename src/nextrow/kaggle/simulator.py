@@ -4,7 +4,6 @@ import re
 import time
 import weakref
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ import pandas as pd
 from nextrow.data.prepare import load_data
 from nextrow.data.store import DayStore
 from nextrow.engine.errors import NextrowError
-from nextrow.files import PathLike, check_replaceable
+from nextrow.files import PathLike
 from nextrow.kaggle.frames import RowFrame
-from nextrow.kaggle.submission import Outcome, judge, write_submission
+from nextrow.kaggle.submission import Outcome, checked_output, judge, write_submission
 from nextrow.kaggle.timing import latency_card
 from nextrow.progress import progress
 
@@ -53,6 +52,14 @@ def rows_of_days(store: DayStore, days: Days) -> slice:
     return rows
 
 
+def warm_start(store: DayStore, rows: slice, warm_days: int) -> int:
+    """The first row of the day that is `warm_days` before these rows."""
+    if warm_days < 0:
+        raise NextrowError(f"warm_days is {warm_days}; it must be zero or more")
+    first_day = np.searchsorted(store.days, store.date[rows.start]) - warm_days
+    return int(np.searchsorted(store.date, store.days[max(first_day, 0)]))
+
+
 class Env:
     """Hands out rows one at a time, and takes an action for each.
 
@@ -71,14 +78,13 @@ class Env:
         warm_days: int = 0,
         quiet: bool = False,
     ) -> None:
-        if warm_days < 0:
-            raise NextrowError(f"warm_days is {warm_days}; it must be zero or more")
+        if store.schema.is_batched:
+            raise NextrowError(
+                f"{store.name}: it holds batches, which call predict(test, lags); use "
+                "nextrow.replay_predict, or give protocol='rows'"
+            )
         self._store, self._rows, self._quiet = store, rows, quiet
-        self._out = None if out is None else Path(out).absolute()
-        if self._out:
-            check_replaceable(self._out)
-        first_day = np.searchsorted(store.days, store.date[rows.start]) - warm_days
-        self._start = int(np.searchsorted(store.date, store.days[max(first_day, 0)]))
+        self._out, self._start = checked_output(out), warm_start(store, rows, warm_days)
         self._actions: list[int] = []
         self._used_frames: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._started = False
@@ -155,7 +161,7 @@ class Env:
         n_warm, rows = self._rows.start - self._start, np.arange(self._rows.start, self._rows.stop)
         action, ts_id = np.array(self._actions[n_warm:], np.int8), self._store.ts_id[rows]
         if self._out:
-            write_submission(self._out, ts_id, action)
+            write_submission(self._out, {"ts_id": ts_id, "action": action})
         metrics = {
             "all_days": judge(self._store, rows, action),
             "latency": latency_card(seconds[n_warm:]),

@@ -1,5 +1,6 @@
 """Submissions: writing one, scoring one, and saying what the figures mean."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,11 @@ from nextrow.data.opportunities import refuse_repeats
 from nextrow.data.prepare import load_data, require_returns
 from nextrow.data.sources import open_table
 from nextrow.data.store import DayStore
-from nextrow.files import replacing
+from nextrow.data.table import PARQUET_SUFFIXES
+from nextrow.engine.columns import ROW_ID
+from nextrow.files import PathLike, check_replaceable, replacing
 from nextrow.kaggle.timing import describe_latency
+from nextrow.validation.r2 import describe_r2, r2_card
 from nextrow.validation.scorecard import scorecard, verdict
 
 
@@ -36,21 +40,40 @@ class Outcome:
         return self.metrics["all_days"] and self.metrics["all_days"]["utility"]
 
     def __repr__(self) -> str:
-        card, seen = self.metrics["all_days"], self.metrics.get("last_day_seen")
-        lines = [f"{len(self.action):,} rows, {int(self.action.sum()):,} trades."]
-        if card is None:
-            lines.append("The data has no returns, so there is no utility.")
-        elif seen is not None and card["first_day"] <= seen:
-            lines.append(f"In sample, as the bundle has seen days up to {seen}. {_figures(card)}")
-            if fresh := self.metrics["out_of_sample"]:
-                lines.append(f"Out of sample. {_figures(fresh)} {verdict(fresh)}")
-        else:
-            lines.append(
-                f"{'' if seen is None else 'Out of sample. '}{_figures(card)} {verdict(card)}"
-            )
-        if "latency" in self.metrics:
-            lines.append(f"Latency: {describe_latency(self.metrics['latency'])}")
-        return "\n".join(lines)
+        counts = f"{len(self.action):,} rows, {int(self.action.sum()):,} trades."
+        return "\n".join([counts, *_described(self.metrics, "utility")])
+
+
+@dataclass(frozen=True, repr=False)
+class Forecast:
+    """The predictions of a replay of batches or of a submission, and their figures.
+
+    Attributes
+    ----------
+    metrics : dict
+        As in `Outcome`. Each card has `r2` and `r2_interval`; with updates, also `frozen_r2`
+        and `gain`.
+    frozen : array or None
+        In a bundle's replay, its predictions without updates.
+    seconds : array or None
+        In a replay, the time of each scored step.
+    """
+
+    row_id: np.ndarray
+    prediction: np.ndarray
+    metrics: dict[str, Any]
+    frozen: np.ndarray | None = None
+    seconds: np.ndarray | None = None
+
+    @property
+    def r2(self) -> float | None:
+        return self.metrics["all_days"] and self.metrics["all_days"]["r2"]
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.prediction):,} rows."
+        if self.metrics.get("updates", True) is None:
+            counts += " The bundle is frozen: its run did not choose daily updates."
+        return "\n".join([counts, *_described(self.metrics, "R²")])
 
 
 def judge(store: DayStore, rows: np.ndarray, action: np.ndarray) -> dict[str, Any] | None:
@@ -60,38 +83,88 @@ def judge(store: DayStore, rows: np.ndarray, action: np.ndarray) -> dict[str, An
     return scorecard(store.date[rows], store.weight[rows], store.resp[rows], action)
 
 
-def write_submission(path: Path, ts_id: np.ndarray, action: np.ndarray) -> None:
+def judge_forecast(
+    store: DayStore, rows: np.ndarray, prediction: np.ndarray, frozen: np.ndarray | None = None
+) -> dict[str, Any] | None:
+    """The same, for predictions."""
+    if not store.schema.returns or len(rows) == 0:
+        return None
+    columns = store.date[rows], store.weight[rows], store.resp[rows]
+    return r2_card(*columns, prediction, frozen=frozen)
+
+
+def checked_output(out: PathLike | None) -> Path | None:
+    """Raise now if a submission could not be written there. A script may change the folder."""
+    if out is None:
+        return None
+    check_replaceable(Path(out).absolute())
+    return Path(out).absolute()
+
+
+def write_submission(path: Path, columns: dict[str, np.ndarray]) -> None:
+    """As parquet if its name says so, and else as CSV."""
+    frame = pl.DataFrame(columns)
     with replacing(path) as draft:
-        pl.DataFrame({"ts_id": ts_id, "action": action}).write_csv(draft)
+        (frame.write_parquet if path.suffix.lower() in PARQUET_SUFFIXES else frame.write_csv)(draft)
 
 
-def score(submission: Any, data: Any, **options: Any) -> Outcome:
-    """Score a table of `ts_id, action`. It may cover some of the data's days, but each in full."""
-    table = open_table(submission, ".")
-    id_column, action_column = table.require(["ts_id", "action"])
-    frame, lines, *_ = table.read({id_column: None, action_column: pl.Float64})
-    ts_id, action = table.whole_numbers(frame[id_column], lines), frame[action_column].to_numpy()
-    table.refuse(~np.isin(action, [0, 1]), lines, action_column, "an action must be 0 or 1")
-    refuse_repeats(table, ts_id, lines, id_column)
+def score(submission: Any, data: Any, **options: Any) -> Any:
+    """Score a table of `ts_id, action`, or for batches of `row_id` and the predicted label.
 
-    store = load_data(data, **options)
+    It may cover some of the data's days, but each in full.
+
+    Returns
+    -------
+    Outcome, or for batches Forecast
+    """
+    table, store = open_table(submission, "."), load_data(data, **options)
     require_returns(store, "a score")
+    is_batched = store.schema.is_batched
+    names = [ROW_ID, store.schema.returns[0]] if is_batched else ["ts_id", "action"]
+    id_column, column = table.require(names)
+    frame, lines, *_ = table.read({id_column: None, column: pl.Float64})
+    ids, values = table.whole_numbers(frame[id_column], lines), frame[column].to_numpy()
+    if is_batched:
+        table.refuse(~np.isfinite(values), lines, column, "the prediction is missing or infinite")
+    else:
+        table.refuse(~np.isin(values, [0, 1]), lines, column, "an action must be 0 or 1")
+    refuse_repeats(table, ids, lines, id_column)
+
     by_id = np.argsort(store.ts_id, kind="stable")
-    rows = by_id[np.searchsorted(store.ts_id, ts_id, sorter=by_id).clip(max=len(store) - 1)]
-    table.refuse(store.ts_id[rows] != ts_id, lines, id_column, f"{store.name} has no such id")
+    rows = by_id[np.searchsorted(store.ts_id, ids, sorter=by_id).clip(max=len(store) - 1)]
+    table.refuse(store.ts_id[rows] != ids, lines, id_column, f"{store.name} has no such id")
     unanswered = np.isin(store.date, np.unique(store.date[rows]))
     unanswered[rows] = False
     for row in np.flatnonzero(unanswered)[:1]:
         raise table.error(
-            f"it has no action for ts_id {store.ts_id[row]}, though it covers day "
+            f"it has no {names[1]} for {names[0]} {store.ts_id[row]}, though it covers day "
             f"{store.date[row]}; is the file cut short?"
         )
-    action = action.astype(np.int8)
-    return Outcome(ts_id, action, {"all_days": judge(store, rows, action)})
+    if is_batched:
+        return Forecast(ids, values, {"all_days": judge_forecast(store, rows, values)})
+    action = values.astype(np.int8)
+    return Outcome(ids, action, {"all_days": judge(store, rows, action)})
+
+
+def _described(metrics: dict[str, Any], figure: str) -> Iterator[str]:
+    card, seen = metrics["all_days"], metrics.get("last_day_seen")
+    if card is None:
+        yield f"The data has no returns, so there is no {figure}."
+    elif seen is not None and card["first_day"] <= seen:
+        yield f"In sample, as the bundle has seen days up to {seen}. {_figures(card)}"
+        if fresh := metrics["out_of_sample"]:
+            yield f"Out of sample. {_figures(fresh)} {verdict(fresh)}"
+    else:
+        yield f"{'' if seen is None else 'Out of sample. '}{_figures(card)} {verdict(card)}"
+    if "latency" in metrics:
+        yield f"Latency: {describe_latency(metrics['latency'])}"
 
 
 def _figures(card: dict[str, Any]) -> str:
+    days = f"Days {card['first_day']}-{card['last_day']}"
+    if "r2" in card:
+        return f"{days}: {describe_r2(card)}."
     return (
-        f"Days {card['first_day']}-{card['last_day']}: utility {card['utility']:,.2f}, profit "
-        f"{card['profit']:,.2f} (taking every trade: {card['profit_of_all_trades']:,.2f})."
+        f"{days}: utility {card['utility']:,.2f}, profit {card['profit']:,.2f} (taking every "
+        f"trade: {card['profit_of_all_trades']:,.2f})."
     )

@@ -12,7 +12,7 @@ from scipy.special import expit
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import Program
 from nextrow.features.fills import PastDayMean
-from nextrow.features.pipeline import AnyTransform
+from nextrow.features.pipeline import MOST_BYTES_IN_MEMORY, AnyTransform
 from nextrow.features.scaling import Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.learners.fine_tuning import FineTuning
@@ -23,6 +23,7 @@ WITH_SPIKE_CODES = (SpikeCodes(), PastDayMean(), Standardize())
 
 _PREDICT_ROWS = 2048
 _SNAPSHOTS_AN_EPOCH = 20
+_PART_ROWS, _RUN_ROWS = 1 << 20, 256
 
 
 class Trainer(ABC):
@@ -87,7 +88,7 @@ class NetLearner(Learner):
         if classify:
             targets = train.targets + np.float32(self.label_smoothing) * (0.5 - train.targets)
         else:
-            centre, scale = train.targets.mean(axis=0), train.targets.std(axis=0).clip(1e-12)
+            centre, scale = _mean_and_std(train.targets)
             targets = (train.targets - centre) / scale
         train, trainer = train._replace(targets=targets), self.trainer(training)
 
@@ -160,6 +161,12 @@ class _Average:
         return self._mean
 
 
+def _mean_and_std(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In float64, since float32 sums down many rows stall, and a column at a time for memory."""
+    mean, std = np.transpose([(c.mean(dtype=float), c.std(dtype=float)) for c in targets.T])
+    return mean.astype(np.float32), std.clip(1e-12).astype(np.float32)
+
+
 def prediction_loss(predictions: np.ndarray, examples: Examples, classify: bool) -> float:
     """Weighted cross-entropy, or squared error."""
     p, y = predictions.astype(np.float64), examples.targets
@@ -178,9 +185,27 @@ def _batches(
     """
     n_rows = len(examples.features)
     n_batches = max(1, round(n_rows / size))
-    order = rng.permutation(n_rows)[: n_rows - n_rows % n_batches].reshape(n_batches, -1)
-    for i, rows in enumerate(order):
-        yield i / n_batches, _widened(examples.take(rows))
+    size, n_done = n_rows // n_batches, 0
+    for part in _parts(examples, size, rng):
+        order = rng.permutation(len(part.features))
+        for rows in order[: min(len(order) // size, n_batches) * size].reshape(-1, size):
+            yield n_done / n_batches, _widened(part.take(rows))
+            n_done += 1
+
+
+def _parts(examples: Examples, size: int, rng: np.random.Generator) -> Iterator[Examples]:
+    """All rows at once, unless they lie on disk, where single rows would be slow to reach.
+
+    Then each part is thousands of short runs of rows, drawn from all over the days.
+    """
+    if examples.features.nbytes <= MOST_BYTES_IN_MEMORY:
+        yield examples
+        return
+    n_rows, n_runs = len(examples.features), size * max(1, _PART_ROWS // (size * _RUN_ROWS))
+    starts = rng.permutation(np.arange(0, n_rows, _RUN_ROWS))
+    for first in range(0, len(starts), n_runs):
+        rows = (np.sort(starts[first : first + n_runs])[:, None] + np.arange(_RUN_ROWS)).ravel()
+        yield examples.take(rows[rows < n_rows])
 
 
 def _widened(batch: Examples) -> Examples:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from nextrow.days import FIRST_CALENDAR_DAY
 from nextrow.validation.metrics import daily_profit
+from nextrow.validation.r2 import daily_explained
 from nextrow.validation.skill import daily_excess_profit
 
 BLUE, ORANGE, GREY, GREEN = "#1f5fa8", "#d9822b", "#8a8f98", "#2e8b57"
@@ -55,6 +56,21 @@ def plot_families(axes: Axes, out_of_fold: Any) -> None:
     axes.legend()
 
 
+def plot_r2(axes: Axes, rows: Any) -> None:
+    """Each day's part of the R², added up, from `date, weight, resp, score` and any `frozen`."""
+    date, weight, resp = (np.asarray(rows[name]) for name in ("date", "weight", "resp"))
+    days, whole = _on_axis(axes, np.unique(date)), weight @ resp**2
+    lines = [("score", "ensemble", BLUE)]
+    if "frozen" in rows:
+        lines = [("score", "with daily updates", BLUE), ("frozen", "frozen", GREY)]
+    for column, label, colour in lines:
+        explained = daily_explained(date, weight, resp, rows[column])
+        axes.plot(days, explained.cumsum() / whole, color=colour, label=label)
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.set_ylabel("R², added up day by day")
+    axes.legend()
+
+
 def plot_days(axes: Axes, metrics: dict[str, Any]) -> None:
     """Which days each fold, and the bundle, used for what."""
     folds, holdout = metrics["folds"], metrics["holdout"]
@@ -86,13 +102,13 @@ def plot_spans(axes: Axes, spans: list[dict[str, Any]]) -> None:
     axes.set_ylabel("utility, in sample")
 
 
-def plot_latency(axes: Axes, seconds: np.ndarray) -> None:
+def plot_latency(axes: Axes, seconds: np.ndarray, unit: str = "row") -> None:
     microseconds = 1e6 * seconds
     p50, p99 = np.percentile(microseconds, [50, 99])
     axes.hist(microseconds, bins=80, range=(0, 1.5 * p99 + 1), color=BLUE)
     for value, label, style in ((p50, "p50", "-"), (p99, "p99", "--")):
         axes.axvline(value, color=ORANGE, linestyle=style, label=label)
-    axes.set(xlabel="microseconds a row", ylabel="rows")
+    axes.set(xlabel=f"microseconds a {unit}", ylabel=f"{unit}s")
     axes.legend()
 
 

@@ -8,20 +8,23 @@ from nextrow.days import day_positions
 from nextrow.engine.errors import NextrowError
 
 
-def daily_profit(date: Any, weight: Any, resp: Any, action: Any) -> np.ndarray:
-    """The sum of weight x resp x action for each distinct day, in day order."""
-    columns = {"weight": weight, "resp": resp, "action": action}
-    profit = np.ones(len(date))
-    for name, column in columns.items():
-        values = np.asarray(column, dtype=np.float64)
-        if values.shape not in (profit.shape, ()):
-            raise NextrowError(f"{name} has shape {values.shape}, and there are {len(date)} rows")
+def finite_columns(n_rows: int, **columns: Any) -> list[np.ndarray]:
+    """Each as floats: one for each row, or one for all."""
+    arrays = [np.asarray(column, dtype=np.float64) for column in columns.values()]
+    for name, values in zip(columns, arrays, strict=True):
+        if values.shape not in ((n_rows,), ()):
+            raise NextrowError(f"{name} has shape {values.shape}, and there are {n_rows} rows")
         if not np.isfinite(values).all():
             raise NextrowError(
                 f"{name} is missing or infinite in row {np.isfinite(values).argmin()}"
             )
-        profit *= values
-    return np.bincount(day_positions(date, len(date))[1], weights=profit)
+    return [np.broadcast_to(values, n_rows) for values in arrays]
+
+
+def daily_profit(date: Any, weight: Any, resp: Any, action: Any) -> np.ndarray:
+    """The sum of weight x resp x action for each distinct day, in day order."""
+    weight, resp, action = finite_columns(len(date), weight=weight, resp=resp, action=action)
+    return np.bincount(day_positions(date, len(date))[1], weights=weight * resp * action)
 
 
 def utility(date: Any, weight: Any, resp: Any, action: Any) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nextrow.validation.metrics import daily_profit, utility
+from nextrow.validation.r2 import r2_verdict
 from nextrow.validation.skill import MIN_DAYS, SIGNIFICANCE, skill_test
 
 
@@ -41,6 +42,8 @@ def scorecard(
 
 def verdict(card: dict[str, Any]) -> str:
     """One or two plain sentences on an out-of-sample scorecard."""
+    if "r2" in card:
+        return r2_verdict(card)
     p_value = card["skill_p_value"]
     if card["trade_rate"] == 0:
         return "It made no trades, so it shows no skill."
