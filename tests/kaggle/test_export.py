@@ -120,5 +120,7 @@ def test_a_rehearsal_can_fail(tmp_path, first_line, message):
 def test_bad_names_and_a_runs_own_folder_are_refused(finished_run):
     with pytest.raises(NextrowError, match="will not do for Kaggle"):
         nextrow.export_kernel(finished_run.folder, "me; rm", "out")
+    with pytest.raises(NextrowError, match="--days chooses days of --data"):
+        nextrow.export_kernel(finished_run.folder, "someone", "out", days="5-6")
     with pytest.raises(NextrowError, match="a folder of its own"):
         nextrow.export_kernel(finished_run.folder, "someone", finished_run.folder)

@@ -8,6 +8,7 @@ from typing import Any, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from .columns import DATE_ID, N_SYMBOLS, SYMBOL_ID, TIME_ID, ColumnPicker, lag_name
+from .day_log import DayLog
 from .errors import NextrowError
 from .lowering import Tables
 from .machine import Machine
@@ -51,11 +52,11 @@ class BatchStream:
             i: after._evidence[i] if after else Evidence.none(head.basis.stop - head.basis.start)
             for i, head in heads.items()
         }
-        self._today: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._today = DayLog(tables.d_out)
         self.frozen = np.zeros(0)
         if after:
             self._machine.take_state(after._machine)
-            self._set_weights()
+        self._set_weights()
 
     def predict(self, test: Any, lags: Any = None) -> np.ndarray:
         """Kaggle's call: a Polars or pandas frame of one time step, and at a day's start `lags`."""
@@ -78,8 +79,7 @@ class BatchStream:
         """Predict a time step's rows. With a `time` for each row, several steps of one day."""
         outputs = self.outputs(features, date, time, symbol)
         if self._heads:
-            weights = np.full(len(outputs), weight, np.float64)
-            self._today.append((_row_keys(time, symbol), weights, outputs))
+            self._today.add(time, symbol, weight, outputs)
         # A member that overflowed must not cost the submission, and zero claims nothing.
         answers = outputs[:, -2:].astype(np.float64)
         answers[~np.isfinite(answers)] = 0
@@ -105,14 +105,23 @@ class BatchStream:
             )
         self._machine.show_labels(time, symbol, labels)
         self._latest = self._latest[0], math.inf
-        today, self._today = self._today, []
-        if not today or not len(labels) or self._updates is None:
+        if self._updates and len(labels):
+            self._update(self._updates.half_life, _row_keys(time, symbol), labels[:, 0])
+        self._today.clear()
+
+    def _update(self, half_life: float, keys: np.ndarray, labels: np.ndarray) -> None:
+        order, parts = np.argsort(keys, kind="stable"), list(self._today.parts())
+        if not parts:
             return
-        keys, weight, outputs = map(np.concatenate, zip(*today))
-        label = _looked_up(keys, _row_keys(time, symbol), labels[:, 0])
-        for i, head in self._heads.items():
-            day = Evidence.of(outputs[:, head.basis], label - outputs[:, head.answer], weight)
-            self._evidence[i] = self._evidence[i].followed_by(day, self._updates.half_life)
+        evidence = {i: earlier.faded(half_life) for i, earlier in self._evidence.items()}
+        for time, symbol, weight, outputs in parts:
+            wanted = _row_keys(time, symbol)
+            found = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
+            label = np.where(keys[found] == wanted, labels[found], np.nan)
+            for i, head in self._heads.items():
+                part = Evidence.of(outputs[:, head.basis], label - outputs[:, head.answer], weight)
+                evidence[i] = evidence[i].plus(part)
+        self._evidence = evidence
         self._set_weights()
 
     def _set_weights(self) -> None:
@@ -145,9 +154,3 @@ class BatchStream:
 
 def _row_keys(time: Any, symbol: Any) -> np.ndarray:
     return np.asarray(time, np.int64) * N_SYMBOLS + np.asarray(symbol, np.int64)
-
-
-def _looked_up(wanted: np.ndarray, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-    order = np.argsort(keys, kind="stable")
-    found = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
-    return np.where(keys[found] == wanted, values[found], np.nan)

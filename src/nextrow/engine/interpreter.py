@@ -96,6 +96,8 @@ def execute(
         start, end = end, min(end + BLOCK_ROWS, len(rows))
         end = step_end(days, keys, end - 1) if len(keys) else end
         n_rows, step = end - start, 0
+        # Two rows left over cost more than a whole tile, whose spare rows nobody reads.
+        n_dense = n_rows + (-n_rows % TILE_ROWS if n_rows % TILE_ROWS > 1 else 0)
         while step < len(instructions):
             line = instructions[step]
             code, target, d_out, source, d_in = line[0], line[1], line[2], line[3], line[4]
@@ -109,11 +111,11 @@ def execute(
                 continue
             if code == DENSE_INT16:
                 x, out = work[source:], work[target:]
-                dense(shorts[a:], floats[b:], x, out, d_in, d_out, n_rows, stride)
+                dense(shorts[a:], floats[b:], x, out, d_in, d_out, n_dense, stride)
                 continue
             if code == DENSE:
                 x, out = work[source:], work[target:]
-                dense(floats[a:], floats[b:], x, out, d_in, d_out, n_rows, stride)
+                dense(floats[a:], floats[b:], x, out, d_in, d_out, n_dense, stride)
                 continue
             if code == STEP_MEAN:
                 first = start

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .dense import TILE_ROWS
 from .errors import NextrowError
 from .interpreter import BLOCK_ROWS, execute
 from .lowering import Tables, aligned_copy, aligned_zeros
@@ -106,7 +107,7 @@ class Machine:
         for part in _chunks(days, keys):
             # A copy is always writable and in C order, so the one compiled signature fits.
             chunk = np.array(rows[part], np.float64, order="C")
-            if len(keys) and len(self._work) < len(chunk) * stride:
+            if len(keys) and len(self._work) < (len(chunk) + TILE_ROWS) * stride:
                 self._work = aligned_zeros(2 * len(chunk) * stride, np.float32)
             memory = (*self._memory, self._work, stride, self._symbols.states)
             failed = self._execute(

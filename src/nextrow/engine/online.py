@@ -6,9 +6,12 @@ to its answer therefore moves that layer, and the ridge pulls it back to where t
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
+
+from .jit import entry_kernel, kernel
 
 
 class Updates(NamedTuple):
@@ -52,14 +55,47 @@ class Evidence(NamedTuple):
         moments = (root * error).astype(np.float32) @ scaled
         return cls(scaled.T @ scaled, moments, float(weight.sum()), len(weight))
 
-    def followed_by(self, day: Evidence, half_life: float) -> Evidence:
-        kept: Any = np.float64(0.5 ** (1 / half_life))
-        return Evidence(*(kept * old + new for old, new in zip(self, day)))
+    def faded(self, half_life: float) -> Evidence:
+        """A day later."""
+        kept = 0.5 ** (1 / half_life)
+        return Evidence(
+            kept * self.gram, kept * self.moments, kept * self.weight, kept * self.n_rows
+        )
+
+    def plus(self, other: Evidence) -> Evidence:
+        return Evidence(*map(np.add, self, other))
 
     def solve(self, ridge: float) -> np.ndarray:
         """The weights of the correction."""
-        if not self.weight > 0:
-            return np.zeros(len(self.moments))
-        gram = self.gram.astype(np.float64)
-        gram.flat[:: len(gram) + 1] += ridge * self.weight / self.n_rows
-        return np.linalg.solve(gram, self.moments)
+        weights = self.moments.astype(np.float64)
+        penalty = ridge * self.weight / self.n_rows if self.weight > 0 else 1.0
+        _solve_in_place(self.gram.astype(np.float64), penalty, weights)
+        return weights
+
+
+@kernel
+def _take_away(row: np.ndarray, factor: float, other: np.ndarray) -> None:
+    for j in range(len(row)):
+        row[j] -= factor * other[j]
+
+
+@entry_kernel
+def _solve_in_place(gram: np.ndarray, penalty: float, x: np.ndarray) -> None:
+    """Cholesky's method. LAPACK's threads can wait 100 times as long when the cores are busy."""
+    n = len(x)
+    for i in range(n):
+        row = gram[i, i:]
+        for k in range(i):
+            _take_away(row, gram[k, i], gram[k, i:])
+        # No exact pivot is below the penalty, though the rounding of float32 sums can be.
+        pivot = math.sqrt(max(row[0], 0.0) + penalty)
+        for j in range(1, len(row)):
+            row[j] /= pivot
+        row[0] = pivot
+        x[i] /= pivot
+        _take_away(x[i + 1 :], x[i], row[1:])
+    for i in range(n - 1, -1, -1):
+        total = x[i]
+        for j in range(i + 1, n):
+            total -= gram[i, j] * x[j]
+        x[i] = total / gram[i, i]

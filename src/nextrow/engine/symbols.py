@@ -48,15 +48,15 @@ class Symbols:
         table[present, n_labels:] = labels[order[::-1][latest]]
 
     def _slots_of(self, symbol: Any) -> np.ndarray:
-        given = np.asarray(symbol)
-        with np.errstate(invalid="ignore"):
-            ids = given.astype(np.uint16)
-        for place in np.flatnonzero(ids != given)[:1]:
-            raise NextrowError(
-                f"the symbol is {given[place]}; it must be a whole number from 0 to {N_SYMBOLS - 1}"
-            )
         if not len(self._slots):
             self._slots = np.full(N_SYMBOLS, -1, np.int64)
+        ids = np.asarray(symbol)
+        if ids.dtype.kind not in "iu" or (len(ids) and not 0 <= ids.min() <= ids.max() < N_SYMBOLS):
+            for bad in ids[~((ids >= 0) & (ids < N_SYMBOLS) & (ids == np.floor(ids)))][:1]:
+                raise NextrowError(
+                    f"the symbol is {bad}; it must be a whole number from 0 to {N_SYMBOLS - 1}"
+                )
+            ids = ids.astype(np.int64)
         slots = self._slots[ids]
         if len(slots) == 0 or slots.min() >= 0:
             return slots

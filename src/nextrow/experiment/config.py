@@ -84,7 +84,7 @@ class Online(Settings):
 
     use: Literal["tuned", "always", "never"] = "tuned"
     half_lives: tuple[PositiveFloat, ...] = Field(default=(3, 10, 30, 200), min_length=1)
-    ridges: tuple[PositiveFloat, ...] = Field(default=(30, 300, 3e3, 3e4, 3e5), min_length=1)
+    ridges: tuple[PositiveFloat, ...] = Field(default=(10, 100, 1e3, 1e4, 1e5, 1e6), min_length=1)
 
 
 class Config(Settings):

@@ -79,7 +79,7 @@ def _daily_errors(
             families.setdefault(bundle.members[i].family, []).append(answers)
             today = Evidence.of(basis, label - answer, weight)
             for half_life in {updates.half_life for updates in tried}:
-                evidence[i, half_life] = evidence[i, half_life].followed_by(today, half_life)
+                evidence[i, half_life] = evidence[i, half_life].faded(half_life).plus(today)
         keep = bundle.blend.keep
         blended = middle_mean([middle_mean(each, keep, 0) for each in families.values()], keep, 0)
         predictions = np.column_stack([np.zeros(len(label)), outputs[:, -2], blended])

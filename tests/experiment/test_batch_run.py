@@ -1,0 +1,151 @@
+"""One small run on drifting batches, from the partitions to the kernel."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import nextrow
+from nextrow import NextrowError
+from nextrow.engine.ensemble import Blend
+from nextrow.experiment.config import for_batches, load_config
+from nextrow.experiment.setup import set_up
+from nextrow.experiment.training import JobMaker
+from nextrow.validation.r2 import weighted_r2
+
+SMALL = {"kind": "residual_mlp", "width": 16, "n_blocks": 1, "epochs": 2, "batch_size": 128}
+TRANSFORMS = [
+    {"kind": "market", "columns": ["feature_0*"]},
+    {"kind": "rolling", "columns": ["feature_03"], "window": 20},
+    "past_labels",
+    "past_day_mean",
+    "standardize",
+]
+CONFIG = {
+    "validation": {"n_folds": 1, "valid_days": 30, "holdout_days": 20, "gap": 1},
+    "online": {"half_lives": [3, 10], "ridges": [10, 1e5]},
+    "models": {
+        "net": {**SMALL, "learning_rate": 0.01, "transforms": TRANSFORMS},
+        "trees": {"kind": "lightgbm", "rounds": 15, "min_leaf_rows": 30},
+    },
+}
+# Kaggle's local gateway in a few lines, with nothing of ours in it.
+SERVER = """
+import sys, polars as pl
+sys.modules.update(dict.fromkeys(["nextrow", "torch", "lightgbm", "pandas", "pydantic"]))
+
+class JSInferenceServer:
+    def __init__(self, function):
+        self.predict = {function.__name__: function}["predict"]
+
+    def run_local_gateway(self, paths):
+        test, lags = map(pl.read_parquet, paths)
+        pl.concat(
+            self.predict(step, None if time else lags.filter(date_id=date))
+            for (date, time), step in test.group_by("date_id", "time_id", maintain_order=True)
+        ).write_parquet("submission.parquet")
+"""
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "train.parquet"
+    return nextrow.make_stand_in(
+        path, days=90, rows=12_000, signal=8, protocol="batches", drift=0.9
+    )
+
+
+@pytest.fixture(scope="module")
+def run(data, tmp_path_factory):
+    return nextrow.run(data, config=CONFIG, out=tmp_path_factory.mktemp("run"), workers=1)
+
+
+@pytest.fixture
+def rows(data):
+    frame = pl.read_parquet(data, hive_partitioning=False)
+    return frame.sort("date_id", maintain_order=True).with_row_index("row_id")
+
+
+def test_updates_raise_r2_under_drift_and_the_replay_agrees(run, data):
+    card, holdout = run.metrics["holdout"], run.holdout
+    assert card["r2"] == pytest.approx(weighted_r2(*holdout[["weight", "resp", "score"]].T.values))
+    assert card["r2_interval"][0] < card["r2"] < card["attainable_r2"]
+    assert card["gain_interval"][0] > 0.1
+    assert (run.metrics["online"]["ridge"], run.bundle.updates.ridge) == (10, 10)
+    assert run.metrics["parity"]["max_score_diff"] < 1e-5
+    assert "without updates" in run.report.read_text()
+    assert "frozen" in repr(nextrow.load_run(run.folder))
+
+    forecast = nextrow.replay(run.folder, data, "70-")
+    np.testing.assert_array_equal(forecast.prediction, holdout["score"])
+    np.testing.assert_array_equal(forecast.frozen, holdout["frozen"])
+    assert "Out of sample" in repr(forecast)
+    assert "In sample" in repr(nextrow.replay(run.folder, data, "68-70"))
+
+
+def test_the_gain_that_the_folds_chose_is_what_a_stream_serves(run, data):
+    config, store, plan, _ = set_up(data, "", CONFIG, (), {})
+    (jobs,) = JobMaker(config, store, plan, run.folder / "jobs").by_fold()
+    members, schema = [job.member() for job in jobs], store.schema.model_dump()
+    bundle = nextrow.Bundle(members, Blend(), schema, updates=run.bundle.updates)
+    card = nextrow.replay(bundle, store, tuple(plan.folds[0].valid), out=None).metrics["all_days"]
+    assert card["gain"] == pytest.approx(run.metrics["online"]["gain"], abs=1e-5)
+    assert card["frozen_r2"] == pytest.approx(run.metrics["out_of_fold"]["r2"], abs=1e-5)
+
+
+def test_a_days_labels_change_no_prediction_before_the_next_day(run, rows):
+    rows = rows.filter(pl.col("date_id") >= 84)
+    labels = pl.selectors.starts_with("responder")
+    changed = rows.with_columns((labels * pl.when(date_id=87).then(-3).otherwise(1)).name.keep())
+    before, after = (nextrow.replay(run.bundle, r, out=None).prediction for r in (rows, changed))
+    early = (rows["date_id"] <= 87).to_numpy()
+    np.testing.assert_array_equal(before[early], after[early])
+    assert (before[~early] != after[~early]).all()
+
+
+def test_the_kernel_alone_predicts_as_the_replay_does(run, rows):
+    kernel = nextrow.export_kernel(run.folder, "someone", "out")
+    metadata = json.loads(Path("out/kernel/kernel-metadata.json").read_text())
+    assert metadata["competition_sources"] == ["jane-street-real-time-market-data-forecasting"]
+    assert "-f submission.parquet" in kernel.commands()[-1]
+
+    rows, labels = rows.filter(pl.col("date_id") < 4), pl.selectors.starts_with("responder")
+    rows.drop(labels).write_parquet("test.parquet")
+    lags = rows.select(pl.col("date_id") + 1, "time_id", "symbol_id", labels.name.suffix("_lag_1"))
+    lags.write_parquet("lags.parquet")
+    Path("kaggle_evaluation").mkdir()
+    Path("kaggle_evaluation/jane_street_inference_server.py").write_text(SERVER)
+    environment = os.environ | {"NEXTROW_INPUT": ".", "PYTHONPATH": "."}
+    subprocess.run([sys.executable, "out/kernel/kernel.py"], env=environment, check=True)
+    found, wanted = (
+        pl.read_parquet("submission.parquet"),
+        nextrow.replay(run.bundle, rows, out=None),
+    )
+    np.testing.assert_allclose(found["responder_6"], wanted.prediction, atol=1e-6)
+    assert np.abs(wanted.prediction - wanted.frozen).max() > 0.01
+
+
+def test_a_gain_within_luck_leaves_the_bundle_frozen(run, data, monkeypatch):
+    monkeypatch.setattr(
+        "nextrow.experiment.updates._MOST_P_VALUE", run.metrics["online"]["p_value"]
+    )
+    shutil.copytree(run.folder / "jobs", "again/jobs")
+    again = nextrow.run(data, config=CONFIG, out="again")
+    assert again.bundle.updates is None
+    assert "stays frozen" in repr(again)
+    np.testing.assert_array_equal(again.holdout["score"], run.holdout["frozen"])
+
+
+def test_presets_for_single_rows_become_regressors():
+    config, (note,) = for_batches(load_config("semper-augustus", conditions=set()), "responder_6")
+    assert "fine-tuning" in note
+    assert config.task == "regression"
+    assert [m.loss_weight for m in config.models.values()] == ["weight", "profit", *["weight"] * 2]
+    with pytest.raises(NextrowError, match="must include 'responder_6'"):
+        for_batches(load_config(overrides={"models.*.targets.returns": ["x"]}), "responder_6")
