@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from nextrow.data.dates import parse_days
-from nextrow.data.opportunities import _named_features, _natural_order
+from nextrow.data.opportunities import named_features
 from nextrow.data.sources import open_table
-from nextrow.data.table import Table
+from nextrow.data.table import Table, natural_order
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.studies.allocation.options import Options
@@ -95,7 +95,7 @@ def _choose_features(train: Table, options: Options) -> tuple[list[str], list[st
     if options.features is not None:
         for name in (name for name in options.features if column_key(name) in reserved):
             raise train.error("a feature cannot be the period, entity or target", column=name)
-        features = list(_named_features(train, options.features, reserved))
+        features = list(named_features(train, options.features, reserved))
     else:
         features = [
             column
@@ -111,7 +111,7 @@ def _choose_features(train: Table, options: Options) -> tuple[list[str], list[st
         if words := [column for column in features if _holds_words(sample[column])]:
             notes.append(f"Not used, since they do not hold numbers: {some_of(words)}.")
             features = [column for column in features if column not in words]
-    return sorted(features, key=lambda name: _natural_order(column_key(name))), notes
+    return sorted(features, key=lambda name: natural_order(column_key(name))), notes
 
 
 def _holds_words(values: pl.Series) -> bool:

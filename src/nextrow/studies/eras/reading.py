@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nextrow.data.opportunities import _named_features as named_features
+from nextrow.data.opportunities import named_features
 from nextrow.data.sources import open_table
 from nextrow.data.table import Decimal, Table
 from nextrow.data.writing import is_formula
