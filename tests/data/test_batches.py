@@ -3,9 +3,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from nextrow import NextrowError, load_data, make_stand_in
+from nextrow.data.sources import open_table
 from nextrow.data.stand_in import expected_returns
 
 
@@ -96,3 +98,10 @@ def test_prices_show_only_the_return_that_is_known_a_day_later():
     _, symbol, labels = store.lags(second)
     assert symbol.tolist() == [0, 1]
     np.testing.assert_allclose(labels, [[0.1], [-0.1]])
+
+
+def test_a_kept_column_does_not_hold_the_others_in_memory(folder, frame):
+    table, before = open_table(folder), pa.total_allocated_bytes()
+    kept = [batch.frame["date_id"] for batch in table.batches(dict.fromkeys(table.columns))]
+    assert sum(map(len, kept)) == len(frame)
+    assert pa.total_allocated_bytes() - before < frame.estimated_size() / 10

@@ -34,10 +34,12 @@ class ArrowTable(Table):
         try:
             for part in self._read(stored, size):
                 for start in range(0, len(part), size):
-                    piece = part.select(stored).slice(start, size).rename_columns(list(wanted))
+                    piece = part.select(stored).slice(start, size)
                     lines = np.arange(len(piece)) + n_done + 1
                     n_done += len(piece)
-                    yield Batch(pl.DataFrame(piece), lines, n_done / self.n_rows)
+                    # A frame made in one go keeps all its columns alive while any one is kept.
+                    frame = pl.DataFrame([*map(pl.Series, wanted, piece.columns)])
+                    yield Batch(frame, lines, n_done / self.n_rows)
                 # Arrow's allocator would otherwise keep about twice the table for good.
                 pa.default_memory_pool().release_unused()
         except (pa.ArrowException, OSError) as error:
