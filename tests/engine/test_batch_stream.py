@@ -132,3 +132,8 @@ def test_what_would_leak_or_split_a_step_is_refused(bundle, rows):
     stream.learn([4, 4], [0, 1], [1.0, 2.0])
     with pytest.raises(NextrowError, match="day 0, time 6 came after day 0, its labels"):
         stream.step(step, 0, 6, [0, 1], 1)
+
+
+def test_a_notebook_shows_members_names_as_text():
+    shown = Bundle([member(0)._replace(name="<b>")], Blend(), SCHEMA)._repr_html_()
+    assert "<td>&lt;b&gt;</td><td>nets</td><td>all</td><td>3</td><td>1</td><td>20</td>" in shown

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 from pathlib import Path
 from typing import Any, Sequence
@@ -74,6 +75,17 @@ class Bundle:
             f"Bundle({len(self.members)} members, {len(self.features)} features, "
             f"{use}, last day seen {self.last_day_seen})"
         )
+
+    def _repr_html_(self) -> str:
+        lines = [("Member", "Family", "Regime", "Inputs", "Outputs", "Cost")] + [
+            (m.name, m.family, m.regime, str(m.model.d_in), str(m.model.d_out), f"{m.cost:,}")
+            for m in self.members
+        ]
+        rows = [
+            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in line)
+            for tag, line in zip(["th", *["td"] * len(self.members)], lines)
+        ]
+        return f"<p>{html.escape(repr(self))}</p><table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
 
     def stream(self, members: Sequence[int] | None = None, after: Stream | None = None) -> Stream:
         """Start answering rows.
