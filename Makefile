@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint benchmarks notebooks install
+.PHONY: demo test examples lint benchmarks notebooks install
 
 demo: $(INSTALLED)
 	$(BIN)/nextrow data synth --out data/stand-in.parquet
 	$(BIN)/nextrow run data/stand-in.parquet --out models/demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Run the examples of each page in docs/.
+examples: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 -m manual tests/test_docs.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
