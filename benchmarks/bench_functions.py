@@ -6,6 +6,7 @@ The memory is the most that a call allocates through Python and numpy, beside it
 import os
 import tempfile
 import tracemalloc
+from contextlib import redirect_stdout
 
 import lightgbm
 import numpy as np
@@ -33,7 +34,7 @@ def calls_on(n_rows):
             nextrow.load_data(frame)
 
     def replay_loop():
-        env, stream = nextrow.make_env(store, days=f"0-{date[-1] // 10}", out=None), bundle.stream()
+        env, stream = nextrow.make_env(store, days=f"0-{date[-1] // 50}", out=None), bundle.stream()
         for test, answer in env.iter_test():
             answer.action = stream.step(test, test.date.item(), test.weight.item())
             env.predict(answer)
@@ -49,14 +50,15 @@ def calls_on(n_rows):
         "fill_past_day_mean": lambda: nextrow.fill_past_day_mean(X, date),
         "load_data, from a frame": load_afresh,
         "compile_model().predict, 50 trees": lambda: compiled.predict(X),
-        "make_env and stream.step, a tenth of the days": replay_loop,
+        "make_env and stream.step, 2% of the days": replay_loop,
     }
 
 
 def measure(call):
-    (seconds,) = best_seconds({"call": call}, n_turns=2).values()
-    tracemalloc.start()
-    call()
+    with redirect_stdout(None):
+        (seconds,) = best_seconds({"call": call}, n_turns=2).values()
+        tracemalloc.start()
+        call()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return f"{seconds:.3f} s, {peak / 1e6:,.0f} MB"

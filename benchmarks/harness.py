@@ -1,7 +1,6 @@
 """What the benchmarks share: timing, and printing a result beside its goal."""
 
 import platform
-import subprocess
 import sys
 import tempfile
 import time

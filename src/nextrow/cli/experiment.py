@@ -90,7 +90,7 @@ def runs(
     holdout: Annotated[bool, Option("--holdout", help="Pair hold-outs, and not folds.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List runs, and compare their daily profits."""
+    """List runs, and compare them day by day."""
     from nextrow.experiment.comparison import compare_runs, comparison_text
 
     table = compare_runs(folders or "models", against=against, holdout=holdout)
@@ -110,8 +110,9 @@ def tune(
     ] = None,
     trials: Annotated[int, Option(help="In all, with those of earlier commands.")] = 20,
     metric: Annotated[
-        Literal["auc", "utility", "profit"], Option(help="What to maximise, out of fold.")
-    ] = "auc",
+        Literal["auc", "utility", "profit", "r2"] | None,
+        Option(help="What to maximise, out of fold.", show_default="auc; r2 for batches"),
+    ] = None,
     seed: Annotated[int, Option(help="The sampler's.", min=0)] = 0,
     preset: Preset = None,
     config: Config = None,

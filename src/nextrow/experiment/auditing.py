@@ -56,8 +56,9 @@ def audit(
     rows = _latest_rows(store, experiment.plan.refit)
     checks = {f"{len(schema.features)} features, for leaks in the file": _check_data(store)}
     if transform:
+        frame = store.to_frame(rows)
         checks[f"the transform {getattr(transform, '__name__', '')}"] = leaks.check_transform(
-            transform, store.to_frame(rows), schema.features, schema.returns, schema.horizon
+            transform, frame, schema.features, schema.returns, schema.horizon, _time(store, rows)
         )
     models = ", ".join(experiment.config.models)
     checks[f"the models {models}, with their transforms"] = _check_models(experiment, rows, workers)
@@ -88,6 +89,10 @@ def _latest_rows(store: DayStore, span: Span) -> slice:
     return store.rows(first_day, span.last)
 
 
+def _time(store: DayStore, rows: slice) -> np.ndarray | None:
+    return None if store.time is None else store.time[rows]
+
+
 def _check_data(store: DayStore) -> list[Finding]:
     (totals, counts), findings = np.zeros((2, store.features.shape[1])), []
     for start in range(0, len(store), _CHUNK_ROWS):
@@ -110,10 +115,13 @@ def _check_models(experiment: Experiment, rows: slice, n_workers: int | None) ->
     date, days = store.date[rows], np.unique(store.date[rows])
     train, later = Span.of(days[: len(days) // 2]), Span.of(days[len(days) // 2 :])
     first_later = int(date.searchsorted(later.first))
-    cut, rng = (first_later + len(date) + 1) // 2, np.random.default_rng(0)
+    cut = leaks.end_of_step((first_later + len(date) + 1) // 2, date, _time(store, rows))
+    # Batches are shown each day's labels on the next.
+    unknown = int(date.searchsorted(date[cut - 1])) if store.schema.is_batched else first_later
     features, returns = store.features[rows].copy(), store.returns[rows].copy()
+    rng = np.random.default_rng(0)
     features[cut:] = leaks.scrambled(features[cut:], rng)
-    returns[first_later:] = leaks.scrambled(returns[first_later:], rng)
+    returns[unknown:] = leaks.scrambled(returns[unknown:], rng)
 
     with tempfile.TemporaryDirectory() as scratch:
         copies = [

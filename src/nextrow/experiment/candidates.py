@@ -70,6 +70,11 @@ def _check_fits(run: Run, first: Run) -> None:
             ],
         }
 
+    if run.is_batched:
+        raise NextrowError(
+            f"{run.folder}: it is a run on batches, and select weighs utility against the time "
+            "of one row. Compare such runs with nextrow runs"
+        )
     if not (run.folder / BUNDLE).exists():
         raise NextrowError(f"{run.folder}: it has no bundle, so its models cannot be served")
     for trait, value in traits(run).items():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nextrow.engine.errors import NextrowError
@@ -10,7 +11,8 @@ from nextrow.experiment.runs import Run, find_runs
 from nextrow.files import PathLike
 from nextrow.report.page import show
 from nextrow.validation.metrics import daily_profit
-from nextrow.validation.skill import mean_test
+from nextrow.validation.r2 import daily_explained, share_test
+from nextrow.validation.skill import MeanTest
 
 
 def compare_runs(
@@ -19,16 +21,16 @@ def compare_runs(
     against: str | None = None,
     holdout: bool = False,
 ) -> pd.DataFrame:
-    """A row for each run, with its daily profit paired against another run's on the same data.
+    """A row for each run, paired day by day with another run on the same data.
 
-    `gain` is the mean difference a day on the days that both have, and `gain_low` and
-    `gain_high` are its 95% interval.
+    `gain` is the mean difference in profit a day, or for batches the difference in R², on the
+    days that both have. `gain_low` and `gain_high` are its 95% interval.
 
     Parameters
     ----------
     folders : runs, their folders, or folders that hold them
     against : str, optional
-        The name of the run to pair with. By default, the one with the most out-of-fold utility.
+        The name of the run to pair with. By default, the best one out of fold.
     holdout : bool
         Pair the hold-outs, and not the folds. A hold-out that decides a choice is spent.
     """
@@ -37,21 +39,17 @@ def compare_runs(
     if against is not None and against not in finished:
         raise NextrowError(f"no finished run {against!r}; there are {', '.join(finished)}")
     by_data: dict[str, list[str]] = {}
-    for name in sorted(
-        finished, key=lambda name: -finished[name].metrics["out_of_fold"]["utility"]
-    ):
+    figures = {name: _figures(run) for name, run in finished.items()}
+    for name in sorted(finished, key=lambda name: -(_scores(figures[name])[0] or 0)):
         by_data.setdefault(finished[name].metrics["data"]["fingerprint"], []).append(name)
     rows = []
     for names in by_data.values():
-        profits = {name: _profits(finished[name], holdout) for name in names}
-        base = against if against in profits else names[0]
+        days = {name: _days(finished[name], holdout) for name in names}
+        base = against if against in days else names[0]
         for name in names:
-            difference = (profits[name] - profits[base]).dropna()
-            test = mean_test(difference.to_numpy()) if name != base and len(difference) else None
+            test = None if name == base else _paired_test(days[name], days[base])
             paired = dict(zip(("gain", "gain_low", "gain_high"), test or [None] * 3, strict=False))
-            rows.append(
-                {"run": name, **_figures(finished[name].metrics), "against": base, **paired}
-            )
+            rows.append({"run": name, **figures[name], "against": base, **paired})
     rows += [{"run": name, "data": "unfinished"} for name in found if name not in finished]
     return pd.DataFrame(rows).set_index("run")
 
@@ -65,36 +63,56 @@ def comparison_text(table: pd.DataFrame, holdout: bool) -> str:
         interval = f"({row['gain_low']:+.3g} to {row['gain_high']:+.3g})"
         return f"{row['gain']:+.3g} {interval} vs {row['against']}"
 
-    lines = [
-        {
+    def line(name: Any, row: Any) -> dict[str, str]:
+        form = ".4f" if pd.notna(row.get("r2")) else ",.2f"
+        folds, held_out = (show(score, form) for score in _scores(row.dropna()))
+        return {
             "data": row["data"],
-            "folds": show(row.get("utility"), ",.2f"),
+            "folds": folds,
             "AUC": show(row.get("auc"), ".4f"),
-            "hold-out": show(row.get("holdout_utility"), ",.2f"),
+            "hold-out": held_out,
             "µs": show(row.get("microseconds"), ",.0f"),
-            "profit a day (95% interval)": paired(name, row),
+            "gain (95% interval)": paired(name, row),
         }
-        for name, row in table.iterrows()
-    ]
+
+    lines = pd.DataFrame([line(*entry) for entry in table.iterrows()], list(table.index))
     days = "hold-out" if holdout else "out-of-fold"
-    legend = f"Folds and hold-out are utilities. Profits are paired on {days} days."
-    return f"{pd.DataFrame(lines, list(table.index)).to_string()}\n{legend}"
+    legend = f"Folds and hold-out are utilities. The gain is in profit a day, on {days} days."
+    if "r2" in table:
+        legend += " For batches, all three are R²."
+    return f"{lines.to_string()}\n{legend}"
 
 
-def _figures(metrics: dict[str, Any]) -> dict[str, Any]:
-    data = metrics["data"]
+def _figures(run: Run) -> dict[str, Any]:
+    metrics, score = run.metrics, "r2" if run.is_batched else "utility"
     return {
-        "data": data["name"] + " (synthetic)" * data["synthetic"],
-        "utility": metrics["out_of_fold"]["utility"],
+        "data": metrics["data"]["name"] + " (synthetic)" * metrics["data"]["synthetic"],
+        score: metrics["out_of_fold"][score],
         "auc": metrics["out_of_fold"]["auc"],
-        "holdout_utility": (metrics["holdout"] or {}).get("utility"),
+        f"holdout_{score}": (metrics["holdout"] or {}).get(score),
         "microseconds": (metrics["latency"] or {}).get("mean_us"),
     }
 
 
-def _profits(run: Run, holdout: bool) -> pd.Series:
+def _scores(figures: Any) -> tuple[float | None, float | None]:
+    """What a run is judged by, out of fold and on the hold-out."""
+    score = "r2" if "r2" in figures else "utility"
+    return figures.get(score), figures.get(f"holdout_{score}")
+
+
+def _days(run: Run, holdout: bool) -> pd.DataFrame:
+    """A run's score is the sum of `part` over that of `whole`, which for a profit counts days."""
     if holdout and not run.metrics["holdout"]:
-        return pd.Series(dtype=float)
+        return pd.DataFrame(columns=["part", "whole"], dtype=float)
     rows = run.holdout if holdout else run.out_of_fold
-    profit = daily_profit(rows["date"], rows["weight"], rows["resp"], rows["action"])
-    return pd.Series(profit, rows["date"].unique())
+    known = rows["date"], rows["weight"], rows["resp"]
+    if run.is_batched:
+        part, whole = (daily_explained(*known, rows[name]) for name in ("score", "resp"))
+    else:
+        part, whole = daily_profit(*known, rows["action"]), np.ones(rows["date"].nunique())
+    return pd.DataFrame({"part": part, "whole": whole}, rows["date"].unique())
+
+
+def _paired_test(days: pd.DataFrame, base: pd.DataFrame) -> MeanTest | None:
+    shared = days.assign(part=days["part"] - base["part"]).dropna()
+    return share_test(*shared.to_numpy().T) if shared["whole"].any() else None

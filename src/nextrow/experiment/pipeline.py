@@ -23,8 +23,6 @@ from nextrow.experiment.updates import tune_updates
 from nextrow.files import PathLike, locked
 from nextrow.kaggle.timing import latency_card
 from nextrow.report.result import check_outputs, publish
-from nextrow.validation.luck import Trial
-from nextrow.validation.r2 import daily_explained
 
 
 def run(
@@ -114,7 +112,7 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
             {"name": job.name, "family": job.family, "job": job.spec.key, **job.facts}
             for job in members
         ],
-        "luck": luck_of(store.fingerprint, _trial(out_of_fold, is_batched)),
+        "luck": luck_of(store.fingerprint, trial_of(out_of_fold, is_batched)),
         "bundle": {
             "threshold": blend.threshold,
             "last_day_seen": plan.last_day_seen,
@@ -128,11 +126,3 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
         "config": blender.config.model_dump(mode="json"),
     }
     return metrics, outputs, seconds
-
-
-def _trial(frame: Any, is_batched: bool) -> Trial:
-    if not is_batched:
-        return trial_of(frame)
-    return Trial(
-        np.unique(frame["date"]), daily_explained(*frame["date", "weight", "resp", "score"])
-    )

@@ -34,6 +34,10 @@ class Run(Result):
 
     trust_code: bool = False
 
+    @property
+    def is_batched(self) -> bool:
+        return self.metrics["data"].get("protocol") == "batches"
+
     @cached_property
     def bundle(self) -> Bundle:
         return load_bundle(self.folder / BUNDLE, trust_code=self.trust_code)

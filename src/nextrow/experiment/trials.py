@@ -12,13 +12,15 @@ import platformdirs
 
 from nextrow.files import digest_of_text, staging
 from nextrow.validation.luck import Trial, count_luck
+from nextrow.validation.r2 import daily_explained
 from nextrow.validation.skill import daily_excess_profit
 
 
-def trial_of(frame: Any) -> Trial:
-    """From out-of-fold rows with `date, weight, resp, action`."""
-    date, *rest = (np.asarray(frame[name]) for name in ("date", "weight", "resp", "action"))
-    return Trial(np.unique(date), daily_excess_profit(date, *rest))
+def trial_of(frame: Any, is_batched: bool = False) -> Trial:
+    """From out-of-fold rows. A day's gain is over random trades, or for batches over zero."""
+    answer, gains = ("score", daily_explained) if is_batched else ("action", daily_excess_profit)
+    date, *rest = (np.asarray(frame[name]) for name in ("date", "weight", "resp", answer))
+    return Trial(np.unique(date), gains(date, *rest))
 
 
 def record(fingerprint: str, trials: Iterable[Trial]) -> None:

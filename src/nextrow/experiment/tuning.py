@@ -14,7 +14,7 @@ from nextrow.engine.errors import NextrowError
 from nextrow.experiment import trials
 from nextrow.experiment.blending import Blender, two_stage_mean
 from nextrow.experiment.cluster import Backend
-from nextrow.experiment.config import Config, ConfigSource, Overrides, load_config
+from nextrow.experiment.config import Config, ConfigSource, Overrides, for_batches, load_config
 from nextrow.experiment.jobs import NOT_FINITE, Job
 from nextrow.experiment.judge import Judge
 from nextrow.experiment.own_code import value_digest
@@ -29,7 +29,7 @@ from nextrow.learners.registry import LEARNERS, require_framework
 from nextrow.report.result import Result, check_outputs, publish
 
 CONFIG = "config.toml"
-Metric = Literal["auc", "utility", "profit"]
+Metric = Literal["auc", "utility", "profit", "r2"]
 
 
 def tune(
@@ -39,7 +39,7 @@ def tune(
     *,
     vary: Overrides = (),
     n_trials: int = 20,
-    metric: Metric = "auc",
+    metric: Metric | None = None,
     seed: int = 0,
     preset: str = "quick",
     config: ConfigSource = None,
@@ -60,11 +60,17 @@ def tune(
     vary : dict, or list of "KEY=VALUES"
         A range, as ``(0.1, 10.0)`` or ``"0.1..10"``, or a list of choices, for each setting.
         By default, the learner's main ones.
-    metric : {"auc", "utility", "profit"}
-        What to maximise, out of fold. The last two are far noisier.
+    metric : {"auc", "utility", "profit", "r2"}, optional
+        What to maximise, out of fold. By default the AUC, or for batches R². Utility and profit
+        are far noisier.
     """
     settings, store, plan, source = set_up(data, preset, config, overrides, options)
     settings, family = _with_model(settings, model)
+    if is_batched := store.schema.is_batched:
+        settings, _ = for_batches(settings, store.schema.returns[0])
+    elif metric == "r2":
+        raise NextrowError(f"{store.name}: R² judges batches, and these rows come one at a time")
+    metric = metric or ("r2" if is_batched else "auc")
     folder = folder_for(out, data, preset, config, f"-tune-{family}")
     check_outputs(folder, [CONFIG])
     space = space_for(settings.models[family], vary)
@@ -102,7 +108,7 @@ def tune(
             "start": judge.card(start),
             "best": {"settings": best["settings"], **judge.card(frame)},
             "trials": history,
-            "luck": trials.luck_of(store.fingerprint, trials.trial_of(frame)),
+            "luck": trials.luck_of(store.fingerprint, trials.trial_of(frame, is_batched)),
         }
         winner = _as_toml(_changed(settings, family, best["settings"]))
         outputs = {
@@ -171,7 +177,8 @@ class _Objective:
         return self.judge.frame(np.r_[self.maker.store.rows(*days)], score, blend.threshold)
 
     def _record(self, frame: pl.DataFrame) -> None:
-        trials.record(self.maker.store.fingerprint, [trials.trial_of(frame)])
+        store = self.maker.store
+        trials.record(store.fingerprint, [trials.trial_of(frame, store.schema.is_batched)])
 
 
 def _with_model(config: Config, model: str | None) -> tuple[Config, str]:

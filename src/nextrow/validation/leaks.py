@@ -40,16 +40,25 @@ def differs(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return ~np.isclose(before, after, rtol=1e-5, atol=slack, equal_nan=True)
 
 
+def end_of_step(cut: int, date: np.ndarray, time: np.ndarray | None) -> int:
+    """Move a cut to the end of its time step, since the rows of a batch may see each other."""
+    if time is None:
+        return cut
+    return cut + int(((date[cut:] == date[cut - 1]) & (time[cut:] == time[cut - 1])).sum())
+
+
 def check_transform(
     transform: FrameTransform,
     frame: pd.DataFrame,
     features: Sequence[str],
     returns: Sequence[str],
     horizon: int,
+    time: np.ndarray | None = None,
 ) -> list[Finding]:
     """One finding for each output column that the future, or an unknown return, can move.
 
     `frame` is in time order, with a `date` column and a unique index, which `transform` keeps.
+    For batches, `time` has each row's step.
     """
 
     def outputs(rows: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +66,7 @@ def check_transform(
 
     whole = outputs(frame)
     findings: dict[Any, Finding] = {}
-    for kind, changed, cut in _probes(frame, features, returns, horizon):
+    for kind, changed, cut in _probes(frame, features, returns, horizon, time):
         past = frame.index[:cut]
         before, after = whole.reindex(past), outputs(changed).reindex(past, columns=whole.columns)
         for name in whole.columns.difference(findings, sort=False):
@@ -99,7 +108,11 @@ def check_feature(
 
 
 def _probes(
-    frame: pd.DataFrame, features: Sequence[str], returns: Sequence[str], horizon: int
+    frame: pd.DataFrame,
+    features: Sequence[str],
+    returns: Sequence[str],
+    horizon: int,
+    time: np.ndarray | None,
 ) -> Iterator[tuple[str, pd.DataFrame, int]]:
     """What was changed, the changed frame, and the row before which nothing may move."""
     rng, day = np.random.default_rng(0), np.unique(frame["date"], return_inverse=True)[1]
@@ -112,7 +125,7 @@ def _probes(
         return changed
 
     yield "nothing", frame, len(frame)
-    cuts = [max(1, int(share * len(frame))) for share in _CUT_SHARES]
+    cuts = [end_of_step(max(1, int(share * len(frame))), day, time) for share in _CUT_SHARES]
     for cut in cuts:
         yield "future", frame[:cut], cut
         yield "future", scramble([*features, *returns], cut), cut
