@@ -48,8 +48,9 @@ def test_a_random_walk_shows_none(quickly):
 
 def test_the_future_changes_no_forecast_or_position(bars, quickly):
     start = len(bars) // 2 + 20  # just inside a fold, where a missing purge would show
+    settings = FEW_ROUNDS | {"hurdle": 0.2}  # low enough that these weak models trade
     one, other = (
-        predictions(book.backtest(source, name, overrides=FEW_ROUNDS))
+        predictions(book.backtest(source, name, overrides=settings))
         for name, source in (("one", bars), ("other", with_another_future(bars, start)))
     )
     is_past = pd.to_datetime(one["time"]) < bars["time"][start]
