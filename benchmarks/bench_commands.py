@@ -40,10 +40,10 @@ def batches(times, _):
 
 
 def eras(times, _):
-    files = "e/training.csv e/tournament.csv"
+    files = "e/train.csv e/tournament.csv"
     yield "eras synth, 1,000 rows an era", f"eras synth --rows {1000 * times} --out e"
     yield "eras run", f"eras run {files} --set epochs=2 --out run"
-    yield "eras check", "eras check run/submission.csv e/tournament.csv --train e/training.csv"
+    yield "eras check", "eras check run/submission.csv e/tournament.csv --train e/train.csv"
 
 
 def book(times, _):
