@@ -18,6 +18,7 @@ from .features.fill_array import fill_past_day_mean as fill_past_day_mean
 from .features.own_step import own_step as own_step
 from .kaggle.export import export_kernel as export_kernel
 from .kaggle.replay import replay as replay
+from .kaggle.replay import replay_predict as replay_predict
 from .kaggle.replay import replay_script as replay_script
 from .kaggle.simulator import make_env as make_env
 from .kaggle.submission import score as score
@@ -36,5 +37,6 @@ from .learners.torch_nets import TorchLearner as TorchLearner
 from .learners.trees import LightGBM as LightGBM
 from .learners.trees import XGBoost as XGBoost
 from .validation.metrics import utility as utility
+from .validation.r2 import weighted_r2 as weighted_r2
 from .validation.splitter import CombinatorialPurgedSplit as CombinatorialPurgedSplit
 from .validation.splitter import PurgedGroupSplit as PurgedGroupSplit

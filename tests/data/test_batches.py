@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,9 @@ def test_a_fault_names_its_partition(frame, column, value, message):
 def test_labels_that_would_be_shown_early_are_refused(frame):
     with pytest.raises(NextrowError, match="look 5 days ahead would be seen early"):
         load_data(frame, horizon=5)
+    with pytest.raises(NextrowError, match="several steps a day, labels that look a day ahead"):
+        load_data(frame, horizon=1)
+    assert load_data(frame.filter(time_id=0), horizon=1).schema.is_batched
     assert len(load_data(frame, features="*", returns="responder_6").schema.features) == 79
 
 
@@ -98,6 +102,18 @@ def test_prices_show_only_the_return_that_is_known_a_day_later():
     _, symbol, labels = store.lags(second)
     assert symbol.tolist() == [0, 1]
     np.testing.assert_allclose(labels, [[0.1], [-0.1]])
+
+
+def test_only_batches_need_the_second_format(frame):
+    released = json.loads(
+        (Path(__file__).parents[1] / "released/format-1/store/store.json").read_bytes()
+    )
+    rows, batches = (
+        json.loads((load_data(frame, protocol=protocol).folder / "store.json").read_bytes())
+        for protocol in ("rows", "batches")
+    )
+    assert (rows["format_version"], batches["format_version"]) == (1, 2)
+    assert rows["schema"].keys() == released["schema"].keys()
 
 
 def test_a_kept_column_does_not_hold_the_others_in_memory(folder, frame):

@@ -1,5 +1,8 @@
 """Online updates, against least squares written out in numpy."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,6 +14,7 @@ from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.online import Updates
 from nextrow.engine.program import INPUT, Program
 from nextrow.engine.serving import Pacer
+from nextrow.engine.storage import _checksum
 
 FEATURES, UPDATES = ["a", "b", "c"], Updates(half_life=2, ridge=7)
 SCHEMA = Schema(features=FEATURES, returns=["y"], time="time_id", symbol="symbol_id").model_dump()
@@ -88,11 +92,45 @@ def test_a_saved_bundle_learns_the_same(bundle, rows):
     bundle.save("bundle")
     loaded = load_bundle("bundle")
     assert loaded.updates == UPDATES
+    assert json.loads(Path("bundle/bundle.json").read_bytes())["format_version"] == 2
     np.testing.assert_array_equal(
         *(played(b.batch_stream().predict, rows) for b in (bundle, loaded))
     )
     with pytest.raises(NextrowError, match="use batch_stream"):
         loaded.stream()
+
+
+def with_node(op, *inputs, **settings):
+    node = {"op": op, "inputs": inputs, "settings": settings}
+    return lambda saved: saved["programs"][1]["nodes"].append(node)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda saved: saved["members"][0].update(basis=99), "basis is not a node"),
+        (lambda saved: saved["members"][0].update(basis=-1), "basis is not a node"),
+        (lambda saved: saved["updates"].update(ridge=0), "above zero"),
+        (lambda saved: saved["updates"].update(half_life=np.nan), "above zero"),
+        (lambda saved: saved["schema"].update(returns=[]), "name of its label"),
+        (lambda saved: saved["schema"].update(time=None), "need a schema with a time"),
+        (with_node("past_labels", 0, n_labels=10**9), "the schema's 1 labels"),
+        (with_node("rolling", 0, window=0), "does not fit"),
+        (with_node("rolling", 0, window=10**9), "does not fit"),
+        (with_node("correction", 2, 3), "cannot hold a correction"),
+        (with_node("ids", 0), "one value a row"),
+    ],
+)
+def test_damage_is_refused_on_loading_even_under_a_right_checksum(bundle, damage, message):
+    bundle.save("bundle")
+    file = Path("bundle/bundle.json")
+    saved = json.loads(file.read_bytes())
+    del saved["checksum"]
+    damage(saved)
+    saved["checksum"] = _checksum(saved, Path("bundle/arrays.npz").read_bytes())
+    file.write_text(json.dumps(saved))
+    with pytest.raises(NextrowError, match=f"bundle: the bundle is damaged: .*{message}"):
+        load_bundle("bundle")
 
 
 def test_a_slow_kernel_sheds_members_and_keeps_what_they_learned(bundle, rows, capsys):

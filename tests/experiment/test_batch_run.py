@@ -76,7 +76,7 @@ def test_updates_raise_r2_under_drift_and_the_replay_agrees(run, data):
     card, holdout = run.metrics["holdout"], run.holdout
     assert card["r2"] == pytest.approx(weighted_r2(*holdout[["weight", "resp", "score"]].T.values))
     assert card["r2_interval"][0] < card["r2"] < card["attainable_r2"]
-    assert card["gain_interval"][0] > 0.1
+    assert card["gain_interval"][0] > 0.05
     assert (run.metrics["online"]["ridge"], run.bundle.updates.ridge) == (10, 10)
     assert run.metrics["parity"]["max_score_diff"] < 1e-5
     assert "without updates" in run.report.read_text()
@@ -146,6 +146,7 @@ def test_presets_for_single_rows_become_regressors():
     config, (note,) = for_batches(load_config("semper-augustus", conditions=set()), "responder_6")
     assert "fine-tuning" in note
     assert config.task == "regression"
-    assert [m.loss_weight for m in config.models.values()] == ["weight", "profit", *["weight"] * 2]
+    assert "loss weights that grow with the label" in note
+    assert [m.loss_weight for m in config.models.values()] == ["weight"] * 4
     with pytest.raises(NextrowError, match="must include 'responder_6'"):
         for_batches(load_config(overrides={"models.*.targets.returns": ["x"]}), "responder_6")

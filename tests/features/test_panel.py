@@ -1,5 +1,7 @@
 """Transforms on batches, against pandas, with symbols that appear and vanish."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,6 +117,17 @@ def test_ids_and_categories(panel):
     assert (column.notna() & (wanted == 0)).any()
     found = outputs(panel, "categories", columns=["feature_1"])[-1]
     np.testing.assert_array_equal(found, np.column_stack([panel["feature_0"], wanted]))
+
+
+def test_inputs_too_large_for_memory_go_to_disk_if_they_fit_there(panel, monkeypatch):
+    wanted = outputs(panel, "market")[-1]
+    monkeypatch.setattr("nextrow.features.pipeline.MOST_BYTES_IN_MEMORY", 100)
+    found = outputs(panel, "market")[-1]
+    assert isinstance(found.base, np.memmap)
+    np.testing.assert_array_equal(found, wanted)
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=100))
+    with pytest.raises(NextrowError, match="GB are free; set NEXTROW_CACHE to a larger disk"):
+        outputs(panel, "market")
 
 
 def test_single_rows_are_refused(table):

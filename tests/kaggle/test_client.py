@@ -10,7 +10,7 @@ import pytest
 from kagglesdk import kaggle_env
 
 from nextrow import NextrowError
-from nextrow.kaggle import client, export
+from nextrow.kaggle import client, packaging
 
 KEY = "0123456789abcdef"
 
@@ -103,8 +103,8 @@ def test_each_refusal_has_its_own_message(kaggle, monkeypatch, capsys, status, m
 
 
 def test_a_push_creates_a_private_dataset_and_later_a_version(kaggle, finished_run):
-    export._write_dataset(Path("dataset"), finished_run.bundle, "someone/trial-bundle")
-    export._write_kernel(
+    packaging.write_dataset(Path("dataset"), finished_run.bundle, "someone/trial-bundle")
+    packaging.write_kernel(
         Path("kernel"), "pass", False, "someone/trial", "someone/trial-bundle", "contest"
     )
     assert client.push(Path(), "someone/trial-bundle") == 7

@@ -5,9 +5,8 @@ import polars as pl
 import pytest
 
 import nextrow
-from nextrow import NextrowError
+from nextrow import NextrowError, replay_predict
 from nextrow.kaggle.gateway import Gateway
-from nextrow.kaggle.replay import replay_predict
 
 LABEL = "responder_6"
 SCRIPT = """

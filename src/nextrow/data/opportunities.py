@@ -75,7 +75,7 @@ def find_schema(table: Table, options: DataOptions, like: Schema | None = None) 
     if ids and horizon > 1:
         raise table.error(
             f"batches show each label on the next day, so labels that look {horizon} days ahead "
-            "would be seen early; use labels of a day or less, or --protocol rows"
+            "would be seen early; use labels that end within the day, or --protocol rows"
         )
     columns = {"day": day, "weight": weight, "features": features, "returns": returns, **ids}
     return Schema.parse({"horizon": horizon, **columns}, table.name)
@@ -135,6 +135,12 @@ def write_store(table: Table, schema: Schema, options: DataOptions, folder: Path
         del key_parts, line_parts, ts_id
         _refuse_repeated_keys(table, date, moment, lines, keys[1])
         moment //= N_SYMBOLS
+        if schema.horizon and moment.min() < moment.max():
+            raise table.error(
+                "batches show each label at the next day's first time step, so with several steps "
+                "a day, labels that look a day ahead would be seen early; use labels that end "
+                "within the day, or --protocol rows"
+            )
     notes = []
     if not _is_sorted(date, moment, np.greater_equal):
         writer.reorder(np.lexsort((moment, date)))

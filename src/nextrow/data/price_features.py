@@ -62,7 +62,8 @@ def write_store(panel: Panel, name: str, options: DataOptions, folder: Path) -> 
         for days in HORIZONS.values()
     ]
 
-    is_batched, remembered = options.protocol == "batches", {"day", "symbol", "price", "protocol"}
+    is_batched = options.protocol == "batches"
+    remembered = {"day", "symbol", "price", *["protocol"] * is_batched}
     schema = Schema(
         kind="prices",
         price_columns=options.model_dump(include=remembered, exclude_none=True),

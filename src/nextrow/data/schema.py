@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_serializer
 
 from nextrow.engine.columns import lagged_labels
 from nextrow.settings import Settings
@@ -66,6 +66,11 @@ class Schema(Settings):
     # A store's fingerprint holds the repr, and must stay the same for stores without these.
     time: str | None = Field(default=None, repr=False)
     symbol: str | None = Field(default=None, repr=False)
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: Any) -> dict[str, Any]:
+        """Format 1 has no time and no symbol, and its readers refuse a key that they don't know."""
+        return {key: value for key, value in dump(self).items() if value is not None}
 
     @property
     def is_batched(self) -> bool:

@@ -18,7 +18,7 @@ from nextrow.files import digest, digest_of_text
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, BATCH_VERSION = 1, 2
 MANIFEST = "store.json"
 
 _TYPES = {"date": "<i8", "ts_id": "<i8", "weight": "<f8", "returns": "<f8", "features": "<f4"}
@@ -154,7 +154,7 @@ class StoreWriter:
 
     def finish(self, n_rows: int, notes: list[str], symbols: list[str] | None = None) -> None:
         manifest = {
-            "format_version": FORMAT_VERSION,
+            "format_version": BATCH_VERSION if self._schema.is_batched else FORMAT_VERSION,
             "n_rows": n_rows,
             "schema": self._schema.model_dump(),
             "digests": {name: digest(_file(self._folder, name)) for name in self._types},
@@ -168,7 +168,7 @@ def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore
     """Map a store's arrays. `verify` reads them once, to check their digests."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] != FORMAT_VERSION:
+        if manifest["format_version"] not in (FORMAT_VERSION, BATCH_VERSION):
             raise ValueError(f"format version {manifest['format_version']} needs a later nextrow")
         schema, digests = Schema.parse(manifest["schema"], MANIFEST), manifest["digests"]
         arrays = {}

@@ -15,7 +15,7 @@ from .ensemble import Blend, Ensemble, Member
 from .errors import BundleError, NextrowError
 from .lowering import Tables
 from .online import Updates
-from .program import Program
+from .program import BATCH_OPS, Node, Program
 from .schedule import Route
 from .storage import BATCH_VERSION, MANIFEST, read_programs, write_programs
 from .stream import Stream
@@ -52,10 +52,7 @@ class Bundle:
         self.features: list[str] = list(schema["features"])
         self.last_day_seen, self.updates = last_day_seen, updates
         self.is_batched = schema.get("time") is not None
-        if self.is_batched and (blend.switch or blend.offset):
-            raise NextrowError("a bundle for batches has no busy switch and no offset")
-        if updates and not (self.is_batched and updates.half_life > 0 and updates.ridge > 0):
-            raise NextrowError("updates need batches, and a half-life and a ridge above zero")
+        (self._check_batches if self.is_batched else self._check_rows)()
         self._tables, self.heads = self._lowered(range(len(members)))
 
     @property
@@ -137,6 +134,35 @@ class Bundle:
             updates = self.updates and self.updates._asdict()
             description.update(format_version=BATCH_VERSION, updates=updates)
         write_programs(Path(folder), description, programs)
+
+    def _nodes(self) -> list[Node]:
+        programs = [self.blend.switch, self.blend.offset]
+        programs += [program for m in self.members for program in (m.transforms, m.model)]
+        return [node for program in programs if program for node in program.nodes]
+
+    def _check_rows(self) -> None:
+        """It must hold nothing that format 1 lacks."""
+        needs_batches = any(node.op in (*BATCH_OPS, "correction") for node in self._nodes())
+        if needs_batches or self.updates or any(m.basis is not None for m in self.members):
+            raise NextrowError("updates and transforms for batches need a schema with a time")
+
+    def _check_batches(self) -> None:
+        if self.blend.switch or self.blend.offset:
+            raise NextrowError("a bundle for batches has no busy switch and no offset")
+        if self.updates and not all(0 < value < np.inf for value in self.updates):
+            raise NextrowError("updates need a half-life and a ridge above zero")
+        if not self.labels:
+            raise NextrowError("a bundle for batches needs the name of its label")
+        for node in self._nodes():
+            if node.op == "correction":
+                raise NextrowError("a member cannot hold a correction; give it a basis instead")
+            if node.op == "past_labels" and node.settings["n_labels"] != len(self.labels):
+                raise NextrowError(f"a member does not read the schema's {len(self.labels)} labels")
+        for member in self.members:
+            if member.model.d_out != 1:
+                raise NextrowError(f"{member.name}: a member for batches gives one value a row")
+            if member.basis not in (None, *range(len(member.model.nodes))):
+                raise NextrowError(f"{member.name}: its basis is not a node of its model")
 
     def _lowered(self, active: Sequence[int]) -> tuple[Tables, dict[int, Head]]:
         ensemble = Ensemble(len(self.features), self.members, self.blend, sorted(active))

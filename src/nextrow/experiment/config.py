@@ -148,7 +148,12 @@ def for_batches(config: Config, label: str) -> tuple[Config, list[str]]:
             continue
         if column_key(label) not in map(column_key, model.targets.returns or [label]):
             raise NextrowError(f"models.{name}.targets.returns must include {label!r}")
-        changes: dict[str, Any] = {"loss_weight": "weight"} if model.loss_weight == "equal" else {}
+        changes: dict[str, Any] = (
+            {} if model.loss_weight == "log_weight" else {"loss_weight": "weight"}
+        )
+        # Weighting by a label's own size would inflate a regressor's answers, up to twofold.
+        if model.loss_weight in ("profit", "abs_resp"):
+            unused.add("loss weights that grow with the label")
         if isinstance(model, TreeLearner):
             changes["targets"] = Targets(returns=(label,))  # its other boosters would go unread
         if getattr(model, "fine_tuning", None):

@@ -1,5 +1,7 @@
 """Fit a list of transforms on training rows, and run it over a day store."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -78,9 +80,18 @@ def _chunks(store: DayStore, end: int) -> Iterator[slice]:
 
 
 def _matrix(n_rows: int, width: int) -> np.ndarray:
-    if 4 * n_rows * width <= MOST_BYTES_IN_MEMORY:
+    if (n_bytes := 4 * n_rows * width) <= MOST_BYTES_IN_MEMORY:
         return np.empty((n_rows, width), np.float32)
     # The system's temporary folder is often in memory itself.
     cache_folder().mkdir(parents=True, exist_ok=True)
+    # A mapped file that outgrows its disk kills the process, with no message.
+    if (free := shutil.disk_usage(cache_folder()).free) < n_bytes:
+        raise NextrowError(
+            f"{cache_folder()}: {n_rows:,} rows of {width} inputs need {n_bytes / 1e9:.1f} GB of "
+            f"disk, and {free / 1e9:.1f} GB are free; set NEXTROW_CACHE to a larger disk, or use "
+            "fewer transforms or validation.train_days"
+        )
     with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, n_bytes)  # other workers want the space too
         return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, width)))

@@ -30,8 +30,9 @@ def download(competition: str, file: str, out: PathLike) -> Path:
         "2021; bring a copy, or run: nextrow data synth",
     }
     with staging(out) as scratch, _session(refusals) as api:
-        api.competition_download_file(competition, file, str(scratch), force=True)
-        (fetched,) = (path for path in scratch.rglob("*") if path.is_file())
+        inbox = scratch / "inbox"
+        api.competition_download_file(competition, file, str(inbox), force=True)
+        (fetched,) = (path for path in inbox.rglob("*") if path.is_file())
         with replacing(out / fetched.name) as draft:
             fetched.rename(draft)
     return out / fetched.name
