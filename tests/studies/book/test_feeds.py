@@ -41,6 +41,7 @@ LOBSTER = """\
 2.4,2,3,1,1000000,1
 2.5,3,3,2,1000000,1
 """
+BITSTAMP = "id,timestamp,price,volume,action,direction\n{},{},99,1,created,bid\n"
 MS = 1_618_617_600_000
 
 
@@ -133,6 +134,18 @@ def test_lobsters_hidden_trades_and_halts(bars_of):
     assert list(bars["is_live"][3:]) == [True, False, False, True]
 
 
+def test_lobster_messages_saved_as_floats(bars_of):
+    pd.read_csv(saved(LOBSTER), header=None, dtype=float).to_csv(
+        "2021-04-17.csv", header=False, index=False
+    )
+    assert bars_of("2021-04-17.csv").equals(bars_of(saved(LOBSTER)))
+
+
+def test_databentos_binary_format_is_named(bars_of):
+    with pytest.raises(NextrowError, match="DBN is not read; export it as CSV"):
+        bars_of(saved("DBN", "xnas.mbo.dbn.zst"))
+
+
 def test_databentos_raw_prices_and_times(bars_of):
     rows = pd.read_csv(saved(DATABENTO), parse_dates=["ts_recv"])
     rows["ts_recv"] = rows["ts_recv"].dt.as_unit("ns").astype("int64")
@@ -190,6 +203,14 @@ def test_mixed_symbols_need_a_choice(bars_of, text, other, symbol):
         (GEMINI[:-12], "line 10: .*cut short"),
         (DATABENTO.replace("symbol", "bid_px_00"), "order events .MBO. are needed"),
         (LOBSTER + "3,9,1,1,1,1\n", "line 7, column 'type'"),
+        (LOBSTER.replace("990000", "#REF!"), "line 1, column 'price'"),
+        (
+            BITSTAMP.format(7, "1.43044E+12"),
+            "line 2, column 'timestamp': a spreadsheet has rounded",
+        ),
+        (BITSTAMP.format("1.23457E+11", MS), "line 2, column 'id': a spreadsheet has rounded"),
+        ("time,best_bid,best_ask\n2021-04-17,1,2\n", "holds bars, not events"),
+        (V1.replace("\n{", "\n2021-04-17 00:00:01 {"), "line 2: .*perhaps after a Unix time"),
         (V1[:-9], "line 4: it is not valid JSON"),
         (V1.replace('"remaining"', '"left"'), "line 1: .*'remaining' is missing"),
         (json.dumps(level(["buy", "99", "5"])), "have no times"),

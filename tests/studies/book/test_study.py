@@ -90,6 +90,12 @@ def test_folds_with_one_class(bars, quickly):
     assert flat["strategy"]["n_trades"] == flat["original_rule"]["n_trades"] == 0
 
 
+def test_nothing_trades_on_quotes_that_are_not_live(bars, quickly):
+    result = book.search(bars.assign(is_live=False), "out", trials=2)
+    assert result.metrics["buy_and_hold"]["n_trades"] == 0
+    assert "No trial found a trade" in repr(result)
+
+
 @pytest.mark.parametrize("sampler", ["random", "optuna"])
 def test_the_search_never_sees_its_last_period(bars, quickly, sampler):
     options = {"trials": 3, "sampler": sampler, "overrides": {"model.rounds": 5, "hurdle": 0}}

@@ -25,7 +25,8 @@ def feed_line(feed: dict[str, Any]) -> str:
 
 
 def repairs_line(feed: dict[str, Any]) -> str:
-    counts = feed.get("repairs", {})
+    if (counts := feed.get("repairs")) is None:
+        return "not known, since these bars carry no record of their events"
     return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n) or "none"
 
 
@@ -53,6 +54,8 @@ def verdict(metrics: dict[str, Any]) -> str:
 
 
 def returns_line(figures: dict[str, Any]) -> str:
+    if not figures["n_trades"]:
+        return "no trades"
     interval = f" (95% interval {_range(figures['net_interval'])})" * bool(figures["net_interval"])
     return (
         f"{figures['net_return']:{_SIGNED}} after costs{interval}, "
@@ -77,7 +80,7 @@ class BacktestPage(Page):
                 label: show(metrics[name]["net_return"], _SIGNED)
                 for name, label in self._strategies()
             }
-            | {"staying flat": "0.00%"}
+            | {"staying flat": show(0.0, _SIGNED)}
         )
 
     def save_plots(self, folder: Path) -> None:

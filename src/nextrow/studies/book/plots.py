@@ -36,6 +36,7 @@ def plot_signal(axes: Axes, predictions: pd.DataFrame) -> None:
         ("close_threshold", "close below", ORANGE),
     ):
         axes.plot(path["time"], path[column], color=colour, label=label, linewidth=0.8)
+    axes.set_ylabel("signal")
     _legend_above(axes)
 
 
@@ -51,14 +52,18 @@ def plot_hurdle(axes: Axes, predictions: pd.DataFrame) -> None:
 
 
 def plot_positions(axes: Axes, predictions: pd.DataFrame) -> None:
-    """The mid price, shaded where the strategy holds it."""
+    """The mid price, shaded where the strategy holds it. The rule with no hurdle is a strip."""
     plot_price(axes, predictions)
-    change = np.diff(predictions["position"], prepend=0, append=0)
     times = dates.date2num(pd.to_datetime(predictions["time"]))
-    entries, exits = times[change[:-1] > 0], np.append(times, times[-1])[change < 0]
-    spans = list(zip(entries, exits - entries, strict=True))
-    shade = axes.broken_barh(spans, (0, 1), color=GREEN, alpha=0.2, linewidth=0, label="long")
-    shade.set_transform(axes.get_xaxis_transform())
+    for column, label, colour, height, alpha in (
+        ("position", "strategy is long", GREEN, 1, 0.2),
+        ("original_rule_position", "long with no hurdle", ORANGE, 0.03, 1),
+    ):
+        change = np.diff(predictions[column], prepend=0, append=0)
+        entries, exits = times[change[:-1] > 0], np.append(times, times[-1])[change < 0]
+        spans = list(zip(entries, exits - entries, strict=True))
+        shade = axes.broken_barh(spans, (0, height), color=colour, alpha=alpha, lw=0, label=label)
+        shade.set_transform(axes.get_xaxis_transform())
     _legend_above(axes)
 
 
@@ -90,7 +95,9 @@ def plot_trials(axes: Axes, history: pd.DataFrame) -> None:
 def _on_axis(axes: Axes, frame: Any) -> pd.DataFrame:
     """Set the x axis up for times, and give no more rows than can be seen, the last among them."""
     locator = dates.AutoDateLocator()
-    axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    # The offset would name the day of the last tick, which at midnight is the day after.
+    formatter = dates.ConciseDateFormatter(locator, show_offset=False)
+    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     rows = frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), MOST_POINTS)).astype(int)]
     return rows.assign(time=pd.to_datetime(rows["time"]))
 

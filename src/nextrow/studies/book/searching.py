@@ -98,8 +98,13 @@ def search(
         "best": chosen,
         "last_searched": last_searched,
     }
+    finding = (
+        f"Trial {best_place + 1} of {len(history)} was best"
+        if history["searched_n_trades"].any()
+        else "No trial found a trade worth its cost, so the settings stay as given. They were tried"
+    )
     about = (
-        f"Trial {best_place + 1} of {len(history)} was best on the bars up to {last_searched}. "
+        f"{finding} on the bars up to {last_searched}. "
         "The returns below are from the later bars, which no trial saw."
     )
     page = BacktestPage("Order-book search: the untouched last period", evaluation.metrics)

@@ -57,7 +57,8 @@ def trade(path: pd.DataFrame, settings: StudySettings, hurdle: float) -> Outcome
 
 def buy_and_hold(path: pd.DataFrame, settings: StudySettings) -> Outcome:
     first, end = int(path["is_live"].argmax()), _last_exit(path, settings)
-    return _settle(path, [(first, end)] if first < end else [], settings.fee)
+    may_trade = first < end and path["is_live"].any()
+    return _settle(path, [(first, end)] if may_trade else [], settings.fee)
 
 
 def _last_exit(path: pd.DataFrame, settings: StudySettings) -> int:

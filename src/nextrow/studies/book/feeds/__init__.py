@@ -21,9 +21,9 @@ _TEXT_SUFFIXES += (".gz", ".bz2", ".xz", ".zst", ".zip")
 _BITSTAMP: dict[str, Any] = {"settle_seconds": 2.0}
 _REUSES_IDS: dict[str, Any] = {"reuses_ids": True}
 _LOGS = (
-    ("Gemini websocket v2", r'"l2_updates"', logs.gemini_v2, _REUSES_IDS),
-    ("Gemini websocket v1", r'"events"\s*:\s*\[', logs.gemini_v1, _REUSES_IDS),
-    ("Bitstamp log", r"order_(created|changed|deleted) +\{", logs.bitstamp, _BITSTAMP),
+    ("Gemini websocket v2", logs.gemini_v2, _REUSES_IDS),
+    ("Gemini websocket v1", logs.gemini_v1, _REUSES_IDS),
+    ("Bitstamp log", logs.bitstamp, _BITSTAMP),
 )
 # Each table is known by having a column of each of these groups.
 _TABLES = (
@@ -38,7 +38,8 @@ _TABLES = (
     ),
 )
 _LOBSTER_ROW = re.compile(
-    r"\s*\d{1,6}(?:([.,])\d+)?([,;\t|]) *[1-7]\2(?: *-?\d+\2){3} *-?[01]\s*(\2.*)?"
+    r"\s*\d{1,6}(?:([.,])\d+)?([,;\t|]) *[1-7](?:\.0*)?\2"
+    r"(?: *-?\d[\d.eE+]*\2){3} *-?[01](?:\.0*)?\s*(\2.*)?"
 )
 _KNOWN = (
     "The layouts that are read: Gemini's order-level CSV (Event Date, Event Time, Event Millis, "
@@ -58,11 +59,13 @@ def open_feed(
     if decimal not in (None, ".", ",") or date_order not in (None, "dmy", "mdy", "ymd"):
         raise NextrowError("--decimal must be . or , and --date-order dmy, mdy or ymd")
     reading = Reading(symbol, date_order)
+    if isinstance(source, str | os.PathLike) and ".dbn" in Path(source).suffixes:
+        raise NextrowError(f"{source}: Databento's binary DBN is not read; export it as CSV")
     if not _is_text(source):
         return _table_feed(open_table(source, decimal), reading)
     text = BareText(Path(source))
-    for layout, mark, parse, traits in _LOGS:
-        if any(re.search(mark, line) for line in text.first_lines):
+    for layout, parse, traits in _LOGS:
+        if any(re.search(logs.MARKS[parse], line) for line in text.first_lines):
             return Feed(layout, dated(logs.log_events(text, parse, reading)), text.error, **traits)
     if _name_lobster_columns(text):
         return _table_feed(text, reading)
@@ -81,21 +84,26 @@ def _is_text(source: Any) -> bool:
 
 
 def _name_lobster_columns(text: BareText) -> bool:
-    """Name the columns, if the first line with several numbers is a LOBSTER message."""
-    for n_skipped, line in enumerate(text.first_lines[:20]):
-        if row := _LOBSTER_ROW.fullmatch(line.replace('"', "")):
-            mark, separator, rest = row.groups("")
-            extras = [f"column {7 + i}" for i in range(rest.count(separator))]
-            decimal: Decimal = "," if mark == "," else "."
-            text.name_columns([*tables.LOBSTER_COLUMNS, *extras], separator, decimal, n_skipped)
-            return True
-        if len(re.findall(r"[,;\t|] *\"?-?\d", line)) >= 3:
-            break
-    return False
+    """Name the columns, if most of the first lines with several numbers are LOBSTER messages."""
+    rows = {
+        number: _LOBSTER_ROW.fullmatch(line.replace('"', ""))
+        for number, line in enumerate(text.first_lines[:30])
+        if len(re.findall(r"[,;\t|] *\"?-?\d", line)) >= 3
+    }
+    messages = list(filter(None, rows.values()))
+    if 2 * len(messages) <= len(rows):
+        return False
+    mark, separator, rest = messages[0].groups("")
+    extras = [f"column {7 + i}" for i in range(rest.count(separator))]
+    decimal: Decimal = "," if mark == "," else "."
+    text.name_columns([*tables.LOBSTER_COLUMNS, *extras], separator, decimal, min(rows))
+    return True
 
 
 def _table_feed(table: Table, reading: Reading) -> Feed:
     for layout, marks, read, traits in _TABLES:
         if all(table.find(*names) for names in marks):
             return Feed(layout, dated(read(table, reading)), table.error, **traits)
+    if table.find("best_bid"):
+        raise table.error("it holds bars, not events; backtest and search take bars as parquet")
     raise table.error(f"its layout is unknown: it has {some_of(table.columns, 8)}. {_KNOWN}")

@@ -79,6 +79,14 @@ def bitstamp(message: dict[str, Any], label: str, reading: Reading) -> Iterator[
         )
 
 
+# What a line of each parser's market data holds.
+MARKS: dict[Parser, str] = {
+    gemini_v2: r'"l2_updates"',
+    gemini_v1: r'"events"\s*:\s*\[',
+    bitstamp: r"order_(created|changed|deleted) +\{",
+}
+
+
 def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Events]:
     n_untimed = 0
     with progress(f"Reading {text.name}") as report:
@@ -110,8 +118,10 @@ def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Even
 
 
 def _events_of(line: str, parse: Parser, reading: Reading) -> Iterator[tuple[Any, ...]]:
-    """Lines that are not messages, such as a recorder's notes, give none."""
+    """Lines that are not market data, such as a recorder's notes, give none."""
     if not (parts := _MESSAGE.match(line)):
+        if re.search(MARKS[parse], line):
+            raise ValueError("a line must be one JSON object, perhaps after a Unix time")
         return
     message = json.loads(parts[3])
     stamp = float(parts[1] or message.get("timestampms") or message.get("timestamp") or 0)

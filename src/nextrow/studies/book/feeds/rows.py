@@ -80,7 +80,15 @@ class Rows:
             exact = values.cast(pl.UInt64, strict=False)
             if not exact.has_nulls():
                 return exact.to_numpy().view(np.int64)
+        self._refuse_rounded(name)
         return self.table.whole_numbers(values, self.lines)
+
+    def _refuse_rounded(self, name: str) -> None:
+        """A spreadsheet saves six digits of a long number, which merges ids and stops the clock."""
+        if self[name].dtype == pl.String:
+            is_short = self[name].str.contains(r"^\d([.,]\d{1,5})?E\+\d\d$").fill_null(False)
+            cause = "a spreadsheet has rounded it, as in 1.43044E+12; use the file as it first was"
+            self.refuse(is_short.to_numpy() & (2 * is_short.sum() > len(is_short)), name, cause)
 
     def spellings(self, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct texts of a column, as they first appear, and which of them each row has."""
@@ -146,6 +154,8 @@ class Rows:
             and not (exact := values.cast(pl.Int64, strict=False)).has_nulls()
         ):
             values = exact
+        else:
+            self._refuse_rounded(name)
         numbers = self.table._numbers(values, self.lines).to_numpy()
         unit = unix_unit(np.nan_to_num(numbers[0]))
         is_good = (numbers >= 10**17 // unit) & (numbers < 9 * 10**18 // unit)
