@@ -63,7 +63,7 @@ def _in_a_notebook(label: str) -> Iterator[Report]:
         yield _now_and_then(show, _SECONDS_BETWEEN_UPDATES)
     finally:
         if is_shown:
-            line.update({"text/plain": ""}, raw=True)
+            line.update({}, raw=True)
 
 
 def _now_and_then(show: Report, seconds: float) -> Report:
