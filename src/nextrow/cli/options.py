@@ -24,7 +24,7 @@ _HELP = {
     "symbol": "The stock column of a long price file, or of batches.",
     "price": "The price column of a long price file.",
     "time": "The time step within the day, which makes rows into batches.",
-    "protocol": "rows or batches. By default, batches if there is a time_id column.",
+    "protocol": "rows or batches. By default, batches if it has date_id, time_id and symbol_id.",
     "decimal": "The decimal mark, . or , if the file is ambiguous.",
     "date_order": "dmy, mdy or ymd, if the dates are ambiguous.",
 }

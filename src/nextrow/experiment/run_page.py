@@ -79,7 +79,7 @@ def _add_r2(page: Page, card: dict[str, Any], trades: Any) -> None:
     page.tiles({text: show(card[key], ".4f") for key, text in captions.items() if key in card})
     if card["r2"] is not None:
         page.plot(lambda axes: plots.plot_r2(axes, trades), "R², added up day by day", 3.4)
-    page.text(f"It has a {describe_r2(card)}.")
+    page.text(f"Over all these days: {describe_r2(card)}.")
 
 
 def _add_online(page: Page, online: dict[str, Any]) -> None:
@@ -89,7 +89,7 @@ def _add_online(page: Page, online: dict[str, Any]) -> None:
     rows: dict[float, dict[str, str]] = {}
     for tried in online["tried"]:
         row = rows.setdefault(tried["half_life"], {"Half-life in days": f"{tried['half_life']:g}"})
-        row[f"Ridge {tried['ridge']:,g}"] = show(tried["gain"], "+.4f")
+        row[f"Ridge {tried['ridge']:,.10g}"] = show(tried["gain"], "+.4f")
     page.table(rows.values())
 
 
@@ -157,7 +157,7 @@ def _add_folds(page: Page, metrics: dict[str, Any]) -> None:
     cards = {str(number): card for number, card in enumerate(metrics["folds"], start=1)}
     cards["all"] = metrics["out_of_fold"]
     page.heading("Folds")
-    frozen = " These figures are without updates." * bool(metrics.get("online"))
+    frozen = " From here on, R² and luck are without updates." * bool(metrics.get("online"))
     gap = metrics["bundle"]["gap"]
     page.text(f"Each part is {gap} days behind the one before it.{frozen}", quiet=True)
     alt = "The days that each fold and the bundle used"
