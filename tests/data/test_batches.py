@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,16 @@ def test_a_fault_names_its_partition(frame, column, value, message):
     second.to_parquet("b.parquet")
     with pytest.raises(NextrowError, match=message):
         load_data(".")
+
+
+def test_no_partition_is_left_out_in_silence(folder):
+    shutil.copytree(folder, "copy")
+    Path("copy/partition_id=4").rename("elsewhere")
+    Path("copy/partition_id=4").symlink_to(Path("elsewhere").absolute())
+    same_rows(load_data("copy"), load_data(folder))
+    Path("elsewhere/part-0.parquet").rename("elsewhere/part-0.parquet.download")
+    with pytest.raises(NextrowError, match="partition_id=4: a partition with no parquet file"):
+        load_data("copy")
 
 
 def test_labels_that_would_be_shown_early_are_refused(frame):

@@ -163,6 +163,8 @@ def test_what_would_leak_or_split_a_step_is_refused(bundle, rows):
         stream.step(step, 0, 4, [2, 3], 1)
     with pytest.raises(NextrowError, match="the symbol is -1"):
         stream.step(step, 0, 5, [0, -1], 1)
+    with pytest.raises(NextrowError, match="2 symbols, but 3 weights"):
+        stream.step(step, 0, 5, [0, 1], [1, 1, 1])
     with pytest.raises(NextrowError, match="one date_id and one time_id"):
         stream.predict(rows[:50])
     with pytest.raises(NextrowError, match="lags came in the middle of day 0"):

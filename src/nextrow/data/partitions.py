@@ -1,5 +1,6 @@
 """A folder of parquet files, read as one table."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,20 +13,32 @@ from nextrow.data.table import PARQUET_SUFFIXES, Batch, Table, Wanted, natural_o
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 
+_PARTITION = r"(\w+)=(.+)"
+
 
 def partition_files(folder: Path) -> list[Path]:
     """In order, with 10 after 9. In a competition's whole folder, train.parquet is the data."""
-    root = folder / "train.parquet" if (folder / "train.parquet").exists() else folder
-    files = [
-        file
-        for file in (root, *root.rglob("*"))
-        if file.suffix.lower() in PARQUET_SUFFIXES
-        and file.is_file()
-        and not any(part.startswith((".", "_")) for part in file.relative_to(root).parts)
-    ]
+    root, files = folder / "train.parquet" if (folder / "train.parquet").exists() else folder, []
+    if root.is_file():
+        return [root]
+    for parent, folders, names in os.walk(root, _raise, followlinks=True):
+        folders[:] = filter(_is_data, folders)
+        paths = (Path(parent, name) for name in filter(_is_data, names))
+        found = [path for path in paths if path.suffix.lower() in PARQUET_SUFFIXES]
+        if not found and not folders and re.fullmatch(_PARTITION, Path(parent).name):
+            raise NextrowError(f"{parent}: a partition with no parquet file; is it fully copied?")
+        files += found
     if not files:
         raise NextrowError(f"{folder}: a folder with no parquet files, and not a table")
     return sorted(files, key=lambda file: natural_order(str(file)))
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith((".", "_"))
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 class PartitionedTable(Table):
@@ -39,7 +52,7 @@ class PartitionedTable(Table):
             {
                 match[1]: match[2]
                 for name in file.relative_to(folder).parts[:-1]
-                if (match := re.fullmatch(r"(\w+)=(.+)", name)) and not part.find(match[1])
+                if (match := re.fullmatch(_PARTITION, name)) and not part.find(match[1])
             }
             for file, part in zip(files, self._parts, strict=True)
         ]

@@ -77,6 +77,8 @@ class BatchStream:
 
     def step(self, features: Any, date: float, time: Any, symbol: Any, weight: Any) -> np.ndarray:
         """Predict a time step's rows. With a `time` for each row, several steps of one day."""
+        if np.shape(weight) not in ((), (len(symbol),)):
+            raise NextrowError(f"there are {len(symbol)} symbols, but {np.size(weight)} weights")
         outputs = self.outputs(features, date, time, symbol)
         if self._heads:
             self._today.add(time, symbol, weight, outputs)
@@ -144,9 +146,8 @@ class BatchStream:
                 else f"the times of day {date:.0f} are not in order"
             )
         if date != day and last_time != math.inf:
-            self.learn(
-                np.zeros(0), np.zeros(0), np.zeros((0, self._n_labels))
-            )  # that day's labels never came
+            # That day's labels never came.
+            self.learn(np.zeros(0), np.zeros(0), np.zeros((0, self._n_labels)))
         result = run(self._pick(features), np.full(len(times), date), times, symbol)
         self._latest = date, times[-1]
         return result
