@@ -51,8 +51,8 @@ def describe_online(online: dict[str, Any]) -> str:
     chance = "too few days to test" if online["p_value"] is None else f"p = {online['p_value']:.2g}"
     best = (
         f"The folds' best of {len(online['tried'])} settings, a half-life of "
-        f"{online['half_life']:g} days and a ridge of {online['ridge']:,.10g} rows, changed their R² "
-        f"by {online['gain']:+.4f} ({chance})."
+        f"{online['half_life']:g} days and a ridge of {online['ridge']:,.10g} rows, changed "
+        f"their R² by {online['gain']:+.4f} ({chance})."
     )
     if online["used"]:
         return f"{best} The bundle learns that way from each day's labels."
