@@ -174,8 +174,8 @@ def _describe_allocation(metrics: Metrics) -> str:
     if not facts["floor"]:
         return text
     return (
-        f"{text} The {facts['n_protected_rows']:,} rows under the floor of {show(facts['floor'])} "
-        f"get {show(facts['protected_total'])}."
+        f"{text} The {facts['n_protected_rows']:,} rows that the floor covers get "
+        f"{show(facts['protected_total'])}, and need {show(facts['floor'])}."
     )
 
 

@@ -61,7 +61,8 @@ def plot_allocation(
     axes: Axes, gains: np.ndarray, allocation: np.ndarray, protected: np.ndarray
 ) -> None:
     ranks = np.argsort(np.argsort(-gains, kind="stable")) + 1
-    for rows, label, colour in ((~protected, "rows", BLUE), (protected, "under the floor", ORANGE)):
+    kinds = (~protected, "test rows", BLUE), (protected, "covered by the floor", ORANGE)
+    for rows, label, colour in kinds:
         if rows.any():
             axes.scatter(
                 ranks[rows], allocation[rows], s=9, color=colour, label=label, linewidths=0
