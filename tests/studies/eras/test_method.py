@@ -45,6 +45,14 @@ def test_the_planted_product_and_square_are_found(draw, layout):
     assert {0, 1, 5} <= set(np.argsort(-mined.importance)[:6])
 
 
+def test_a_product_is_found_among_many_features_when_neither_matters_alone():
+    rng = np.random.default_rng(2)
+    codes = rng.integers(0, 5, (3000, 400), np.int8)
+    chance = 0.5 + 0.04 * (codes[:, 17] - 2) * (codes[:, 301] - 2)
+    target = (rng.random(3000) < chance).astype(np.float32)
+    assert mine(codes, target, np.arange(3000), n_terms=17).terms == [(17, 301)]
+
+
 def test_features_that_only_matter_apart_give_no_term():
     rng = np.random.default_rng(0)
     features = rng.random((4000, 6), np.float32)

@@ -1,7 +1,8 @@
 """Important features and interactions, from the paths of trees.
 
-Trees propose the terms. They also pair any two features that matter apart, so a stepwise
-regression then keeps only the terms that add to the features themselves.
+Trees propose the terms, and a screen of all pairs adds those that their greedy splits miss. Both
+also pair features that only matter apart, so a stepwise regression then keeps only the terms that
+add to the features themselves.
 """
 
 import json
@@ -13,13 +14,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from nextrow.progress import Report, ignore
-from nextrow.studies.eras.design import Design, Term, products
+from nextrow.studies.eras.design import Design, Term, moments, products
 from nextrow.studies.eras.panel import chunks, sample
 from nextrow.studies.eras.plan import Method
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 50_000_000
-_MOST_PAIRS, _MOST_POWERS = 400, 50
+_MOST_PAIRS, _MOST_SCREENED, _MOST_POWERS = 400, 20, 50
 _FALSE_ALARM_RATE = 0.05
+_MEASURED_ROWS = 10_000
 _LEAST_SHOWN = 5
 
 # Each kind of tree, with its number of rounds. The first is a plain decision tree.
@@ -75,6 +77,7 @@ def mine(
 
     important = np.argsort(-importance, kind="stable")[:_MOST_POWERS].tolist()
     candidates = sorted(pairs, key=pairs.__getitem__, reverse=True)[:_MOST_PAIRS]
+    candidates += [pair for pair in _screened(inputs, labels) if pair not in candidates]
     candidates += [(j,) * power for j in important if importance[j] for power in (2, 3)]
     # The trees saw these same rows, so the bar allows for every term that they could have put up.
     n_possible = n_features * (n_features + 3) // 2
@@ -127,6 +130,23 @@ def _grown(inputs: np.ndarray, labels: np.ndarray, seed: int, n_threads: int) ->
     for number, (params, n_rounds) in enumerate(_TREES):
         booster = xgboost.train(shared | params | {"seed": seed + number}, matrix, n_rounds)
         yield map(json.loads, booster.get_dump(with_stats=True, dump_format="json"))
+
+
+def _screened(inputs: np.ndarray, labels: np.ndarray) -> list[Term]:
+    """The pairs whose product moves most with the labels.
+
+    If neither feature matters alone, a tree has no reason for the first split. Among hundreds of
+    features, it seldom makes it by chance.
+    """
+    centre, spread = moments(inputs[:: 1 + len(inputs) // _MEASURED_ROWS])
+    centred = labels - labels.mean()
+    sums = np.zeros((len(centre), len(centre)), np.float32)
+    for chunk in chunks(*inputs.shape):
+        values = (inputs[chunk] - centre) / spread
+        sums += values.T @ (values * centred[chunk, None])
+    first, second = np.triu_indices(len(centre), 1)
+    best = np.argsort(-abs(sums[first, second]), kind="stable")[:_MOST_SCREENED]
+    return list(zip(first[best].tolist(), second[best].tolist(), strict=True))
 
 
 def _stepwise(

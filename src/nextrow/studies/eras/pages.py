@@ -62,8 +62,9 @@ def run_page(metrics: Metrics, panel: Panel, train: np.ndarray) -> Page:
     page.heading("Mined terms")
     mining = metrics["mining"]
     page.text(
-        "A decision tree and XGBoost trees of depth 1 to 5 propose them. One is used if its t "
-        f"statistic is beyond {mining['least_t']:.1f}, which noise does at most one time in 20."
+        "A decision tree, XGBoost trees of depth 1 to 5 and a screen of all pairs propose them. "
+        f"One is used if its t statistic is beyond {mining['least_t']:.1f}, which noise does at "
+        "most one time in 20."
     )
     page.table(
         (
