@@ -63,6 +63,7 @@ def test_words_row_numbers_and_test_labels_are_not_features():
     assert_is_the_small_panel(panel)
     assert "'town'" in panel.notes[0]
     assert "'y' is not read" in panel.notes[1]
+    assert "the test rows that have no 'size': 1 of 2" in panel.notes[2]
     assert_is_the_small_panel(read_panel(train, test, Options(**COLUMNS)))
     assert_is_the_small_panel(
         read_panel(train.assign(x=1), test, Options(**COLUMNS, features="s*"))

@@ -2,6 +2,7 @@ from .allocator import Limits as Limits
 from .allocator import best_allocation as best_allocation
 from .allocator import mean_allocation as mean_allocation
 from .allocator import ramp_allocation as ramp_allocation
+from .gain import Gain as Gain
 from .options import Options as Options
 from .panel import Panel as Panel
 from .pipeline import run as run

@@ -56,6 +56,15 @@ def score_rows(metrics: Metrics) -> list[dict[str, Any]]:
     ]
 
 
+def errors_by_draw(metrics: Metrics) -> dict[str, list[float]]:
+    """Each draw's RMSE, for the ensemble and for each baseline."""
+    draws = metrics["validation"]["draws"]
+    return {"ensemble": [draw["rules"]["hard"]["rmse"] for draw in draws]} | {
+        label: [draw["baselines"][name]["rmse"] for draw in draws]
+        for name, label in _BASELINES.items()
+    }
+
+
 def make_page(
     metrics: Metrics,
     panel: Panel,
@@ -114,10 +123,7 @@ def _add_validation(page: Page, metrics: Metrics, hidden: list[dict[str, np.ndar
     )
 
     def draw_errors(axes: Any) -> None:
-        errors = {"ensemble": [draw["rules"]["hard"]["rmse"] for draw in draws]}
-        for name, label in _BASELINES.items():
-            errors[label] = [draw["baselines"][name]["rmse"] for draw in draws]
-        plots.plot_draws(axes[0], errors, "RMSE of each draw")
+        plots.plot_draws(axes[0], errors_by_draw(metrics))
         pairs = (np.concatenate([rows[key] for rows in hidden]) for key in ("truth", "predicted"))
         plots.plot_hidden(axes[1], *pairs)
 
@@ -157,11 +163,7 @@ def _verdict(metrics: Metrics) -> tuple[str, bool]:
 
 def _describe_data(metrics: Metrics) -> str:
     data = metrics["data"]
-    return (
-        f"{'SYNTHETIC: ' * data['synthetic']}{data['n_entities']:,} entities, "
-        f"{data['n_periods']:,} periods, {data['n_features']:,} features, {data['n_labels']:,} "
-        f"labels and {data['n_test_rows']:,} test rows"
-    )
+    return "SYNTHETIC: " * data["synthetic"] + data["rows"]
 
 
 def _describe_allocation(metrics: Metrics) -> str:

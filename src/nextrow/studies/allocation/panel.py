@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Panel:
     """The training and test rows together. Periods are ranked, so their spacing does not count.
 
@@ -44,6 +44,13 @@ class Panel:
         marks = np.zeros(self.labels.shape, bool)
         marks[self.test] = True
         return marks
+
+    def __repr__(self) -> str:
+        n_periods, n_entities, n_features = self.features.shape
+        return (
+            f"{n_entities:,} entities, {n_periods:,} periods, {n_features:,} features, "
+            f"{self.is_labelled.sum():,} labels and {len(self.test[0]):,} test rows"
+        )
 
     def until(self, n_periods: int) -> "Panel":
         """The panel as it stood after this many periods."""

@@ -117,14 +117,9 @@ def _require_a_past(panel: Panel, options: Options) -> None:
 
 
 def _data_facts(panel: Panel, is_synthetic: bool) -> dict[str, Any]:
-    n_periods, n_entities, n_features = panel.features.shape
     return {
         "synthetic": is_synthetic,
-        "n_periods": n_periods,
-        "n_entities": n_entities,
-        "n_features": n_features,
-        "n_labels": panel.is_labelled.sum(),
-        "n_test_rows": len(panel.test[0]),
+        "rows": repr(panel),
         "n_rows_without_history": (panel.is_labelled.sum(axis=0)[panel.test[1]] == 0).sum(),
         "pattern": describe_pattern(panel),
         "notes": panel.notes,

@@ -1,6 +1,5 @@
 """The study's plots. Each draws on axes that it is given, so notebooks can use them too."""
 
-from typing import Any
 
 import numpy as np
 from matplotlib import ticker
@@ -46,7 +45,7 @@ def plot_hidden(axes: Axes, truth: np.ndarray, predicted: np.ndarray) -> None:
     axes.set(xlabel="hidden label", ylabel="prediction")
 
 
-def plot_draws(axes: Axes, errors: dict[str, Any], name: str) -> None:
+def plot_draws(axes: Axes, errors: dict[str, list[float]]) -> None:
     """A dot for each draw's error, and a bar for their mean."""
     for row, values in enumerate(errors.values()):
         axes.barh(row, np.mean(values), 0.6, color=GREY if row else BLUE, alpha=0.5)
@@ -54,7 +53,7 @@ def plot_draws(axes: Axes, errors: dict[str, Any], name: str) -> None:
     axes.set_yticks(range(len(errors)), list(map(literal, errors)))
     axes.invert_yaxis()
     axes.grid(visible=False, axis="y")
-    axes.set_xlabel(name)
+    axes.set_xlabel("RMSE of each draw")
 
 
 def plot_allocation(

@@ -30,7 +30,7 @@ class _Rows(NamedTuple):
     entities: np.ndarray
     labels: np.ndarray
     features: np.ndarray
-    protected: np.ndarray
+    floor_values: np.ndarray
 
 
 def read_panel(train: Any, test: Any, options: Options | None = None) -> Panel:
@@ -47,6 +47,11 @@ def read_panel(train: Any, test: Any, options: Options | None = None) -> Panel:
         raise tables[1].error(cause, column=options.period)
     if tables[1].find(options.target):
         notes.append(f"The test table's column {options.target!r} is not read.")
+    if options.floor and (n_blank := np.isnan(asked.floor_values).sum()):
+        notes.append(
+            f"The floor does not cover the test rows that have no {options.floor_column!r}: "
+            f"{n_blank:,} of {len(asked.lines):,}."
+        )
     periods, period = np.unique(np.concatenate([known.periods, asked.periods]), return_inverse=True)
     entities, entity = np.unique(
         np.concatenate([known.entities, asked.entities]), return_inverse=True
@@ -68,7 +73,7 @@ def read_panel(train: Any, test: Any, options: Options | None = None) -> Panel:
     test_rows = period[len(known.lines) :], entity[len(known.lines) :]
     return Panel(
         periods, entities, grid("labels", np.nan), grid("features", np.nan), grid("lines", 0) > 0,
-        grid("protected", False), test_rows, tuple(notes),
+        grid("floor_values", np.nan) < options.floor_below, test_rows, tuple(notes),
     )  # fmt: skip
 
 
@@ -141,7 +146,7 @@ def _read(table: Table, features: list[str], options: Options, *, has_labels: bo
         values[:, place] = matrix[name].to_numpy()
     values[np.isinf(values)] = np.nan
     keys = *_periods(table, frame[period], lines, options), _names(table, frame[entity], lines)
-    return _Rows(table, lines, *keys, column(target), values, column(floor) < options.floor_below)
+    return _Rows(table, lines, *keys, column(target), values, column(floor))
 
 
 def _names(table: Table, values: pl.Series, lines: np.ndarray) -> np.ndarray:
