@@ -36,7 +36,7 @@ def calls_on(n_rows):
     def replay_loop():
         env, stream = nextrow.make_env(store, days=f"0-{date[-1] // 50}", out=None), bundle.stream()
         for test, answer in env.iter_test():
-            answer.action = stream.step(test, test.date.item(), test.weight.item())
+            answer.action = stream.step(test)
             env.predict(answer)
 
     def split(splitter):

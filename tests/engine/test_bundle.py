@@ -46,6 +46,16 @@ def test_features_are_matched_by_name(finished_run, table):
         bundle.stream().score(row.drop(columns="feature_7"), 0)
 
 
+def test_a_row_with_names_may_hold_its_own_date_and_weight(finished_run, table):
+    bundle, rows = finished_run.bundle, table[:200]
+    apart, whole = bundle.stream(), bundle.stream()
+    wanted = [apart.step(row, row["date"], row["weight"]) for _, row in rows.iterrows()]
+    assert set(wanted) == {0, 1}
+    assert [whole.step(rows[i : i + 1]) for i in range(len(rows))] == wanted
+    with pytest.raises(NextrowError, match="give both a date and a weight"):
+        whole.step(np.zeros(132))
+
+
 def test_infinite_values_are_missing(finished_run, table):
     bundle = finished_run.bundle
     infinite = bundle.scores(table.fillna(np.inf), table["date"])

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from .columns import ColumnPicker
+from .columns import ColumnPicker, has_names
 from .errors import NextrowError
 from .lowering import Tables
 from .machine import Machine
@@ -27,13 +27,22 @@ class Stream:
         self, tables: Tables, features: Sequence[str], threshold: float, after: Stream | None
     ) -> None:
         self._machine, self._pick = Machine(tables), ColumnPicker(features)
+        self._pick_all = ColumnPicker([*features, "date", "weight"])
         self._threshold, self._backwards = threshold, False
         self._day: float = after._day if after else -math.inf
         if after:
             self._machine.take_state(after._machine)
 
-    def step(self, features: Any, date: float, weight: float) -> int:
-        """Return 1 to trade the row, or 0 to pass. It runs only the members that it must."""
+    def step(self, features: Any, date: float | None = None, weight: float | None = None) -> int:
+        """Return 1 to trade the row, or 0 to pass. It runs only the members that it must.
+
+        A row with names, such as Kaggle's `test_df`, may hold its own `date` and `weight`.
+        """
+        if date is None or weight is None:
+            if date is not None or weight is not None or not has_names(features):
+                raise NextrowError("give both a date and a weight, or a row that has those columns")
+            row = self._pick_all(features).ravel()
+            return self.step(row[:-2], row[-2], row[-1])
         if weight > 0:
             return int(self._answer(features, date, _BOUND) >= self._threshold)
         if weight != 0:
