@@ -79,6 +79,7 @@ def test_updates_raise_r2_under_drift_and_the_replay_agrees(run, data):
     assert card["gain_interval"][0] > 0.05
     assert (run.metrics["online"]["ridge"], run.bundle.updates.ridge) == (10, 10)
     assert run.metrics["parity"]["max_score_diff"] < 1e-5
+    assert run.metrics["format_version"] == 2
     assert "without updates" in run.report.read_text()
     assert "frozen" in repr(nextrow.load_run(run.folder))
 

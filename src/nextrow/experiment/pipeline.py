@@ -101,7 +101,7 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
     elif plan.holdout:
         outputs[runs.HOLDOUT] = judge.frame(rows, score, blend.threshold)
     metrics = {
-        "format_version": runs.FORMAT_VERSION,
+        "format_version": runs.BATCH_VERSION if is_batched else runs.FORMAT_VERSION,
         "data": judge.data_facts(),
         "holdout": judge.card(outputs[runs.HOLDOUT]) if plan.holdout else None,
         "out_of_fold": judge.card(out_of_fold),

@@ -17,7 +17,8 @@ from nextrow.report.result import METRICS, Result
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+# The first release would describe a run of batches as one of trades.
+FORMAT_VERSION, BATCH_VERSION = 1, 2
 BUNDLE, HOLDOUT, OUT_OF_FOLD = OUTPUTS = "bundle", "holdout.parquet", "out_of_fold.parquet"
 
 
@@ -73,7 +74,7 @@ def load_run(folder: PathLike, *, trust_code: bool = False) -> Run:
     path = Path(folder) / METRICS
     try:
         metrics = json.loads(path.read_bytes())
-        if (version := metrics["format_version"]) != FORMAT_VERSION:
+        if (version := metrics["format_version"]) not in (FORMAT_VERSION, BATCH_VERSION):
             raise NextrowError(f"{path}: format version {version} needs a later nextrow")
         return Run(Path(folder), metrics, summary_of(metrics), trust_code)
     except NextrowError:

@@ -93,7 +93,7 @@ class Gateway:
                 "is_scored": np.full(len(times), day.start >= self._rows.start),
                 **dict(features),
             }
-            frame, lags = pl.DataFrame(columns, nan_to_null=True), self._lags(day)
+            frame, lags = _frame(columns), self._lags(day)
             ends = [*np.flatnonzero(np.diff(times)) + 1, len(times)]
             for start, end in zip([0, *ends], ends, strict=False):
                 step = slice(day.start + start, day.start + end)
@@ -104,7 +104,7 @@ class Gateway:
         names = sorted(self._labels, key=natural_order)
         times, symbols, labels = self._store.lags(day, names)
         columns = zip(map(lag_name, names), labels.T.astype(np.float32, "C"), strict=True)
-        return pl.DataFrame(self._ids(day, times, symbols) | dict(columns), nan_to_null=True)
+        return _frame(self._ids(day, times, symbols) | dict(columns))
 
     def _ids(self, day: slice, times: np.ndarray, symbols: np.ndarray) -> dict[str, np.ndarray]:
         """In Kaggle's types where they fit."""
@@ -144,3 +144,8 @@ class Gateway:
             bad = row_id[np.isfinite(values).argmin()]
             return f"the prediction for {ROW_ID} {bad} is missing or infinite"
         return values.astype(np.float64)
+
+
+def _frame(columns: dict[str, np.ndarray]) -> pl.DataFrame:
+    """From a dict, Polars would start a pool of threads each time."""
+    return pl.DataFrame([pl.Series(*column, nan_to_null=True) for column in columns.items()])
