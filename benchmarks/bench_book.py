@@ -21,7 +21,7 @@ RATE = 100
 def ours(path, layout):
     import polars as pl
 
-    from nextrow.studies.book.bars import BarStream, load_bars
+    from nextrow.studies.book.bars import BarStream
     from nextrow.studies.book.feeds import open_feed
     from nextrow.studies.book.rebuild.replay import Replay
     from nextrow.studies.book.settings import BarSettings
@@ -33,7 +33,7 @@ def ours(path, layout):
         return dataclasses.replace(feed, batches=iter(batches))
 
     works = {
-        "csv": lambda: load_bars(path, settings),
+        "csv": lambda: pl.concat(list(BarStream(open_feed(path), settings))),
         "memory": lambda: pl.concat(list(BarStream(in_memory(), settings))),
         "replay": lambda: list(Replay(in_memory(), settings)),
     }

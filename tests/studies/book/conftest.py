@@ -2,10 +2,12 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pandas as pd
+import polars as pl
 import pytest
 
 from nextrow.studies.book import StudySettings, forecasts, make_feed
-from nextrow.studies.book.bars import load_bars
+from nextrow.studies.book.bars import BarStream
+from nextrow.studies.book.feeds import open_feed
 
 START = pd.Timestamp("2021-04-01")
 
@@ -21,8 +23,8 @@ def bars_of():
     """Gives a source's bars as a pandas frame, with the counts of repairs in its `attrs`."""
 
     def build(source, symbol=None, **settings):
-        bars = load_bars(source, StudySettings(**settings), symbol=symbol)
-        frame = bars.frame.to_pandas()
+        bars = BarStream(open_feed(source, symbol), StudySettings(**settings))
+        frame = pl.concat(list(bars)).to_pandas()
         frame.attrs = bars.facts["repairs"] | {"layout": bars.facts["layout"]}
         return frame
 

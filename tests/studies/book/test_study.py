@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn import metrics as sklearn_metrics
 
 from nextrow import NextrowError
 from nextrow.studies import book
+from nextrow.studies.book.bar_file import BarFile
 
 FEW_ROUNDS = {"model.rounds": 15, "model.learning_rate": 0.2, "model.min_leaf_rows": 20}
 CHANCES = ["prob_negative", "prob_mild", "prob_positive"]
@@ -78,6 +80,18 @@ def test_the_tables_agree_with_scikit_learn_and_each_other(bars, quickly):
     # The labels in a saved dataset must not become features when it is read again.
     again = book.backtest("out/dataset_with_targets.parquet", "again", overrides=FEW_ROUNDS)
     assert again.metrics["forecast"] == figures
+
+
+def test_bars_are_read_across_batches(tmp_path):
+    whole = pl.DataFrame({"a": range(10), "b": [None, *range(9)], "kind": list("xxxyyyyzzz")})
+    parts = (part.cast({"kind": pl.Categorical}) for part in whole.iter_slices(3))
+    file, rows = BarFile.write(tmp_path, parts), np.array([0, 2, 6, 7, 9])
+    assert [first for first, _ in file.frames()] == [0, 3, 6, 9]
+    assert pl.concat(frame for _, frame in file.frames()).equals(whole)
+    np.testing.assert_array_equal(
+        np.concatenate(list(file.matrices(["b", "a"], rows))),
+        [[np.nan, 0], [1, 2], [5, 6], [6, 7], [8, 9]],
+    )
 
 
 def test_folds_with_one_class(bars, quickly):

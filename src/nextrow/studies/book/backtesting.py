@@ -4,7 +4,7 @@ from typing import Any
 
 from nextrow.files import PathLike
 from nextrow.report.result import Result, check_outputs
-from nextrow.studies.book.bars import load_bars
+from nextrow.studies.book.bars import open_bars
 from nextrow.studies.book.forecasts import forecasting
 from nextrow.studies.book.labels import bars_needed, check_length, walk_forward, with_targets
 from nextrow.studies.book.pages import BacktestPage
@@ -34,10 +34,10 @@ def backtest(
     """
     settings = StudySettings.load(config, overrides)
     check_outputs(out, OUTPUTS)
-    bars = load_bars(events, settings, **reading)
-    check_length(bars.name, len(bars.frame), bars_needed(settings), settings)
-    dataset = with_targets(bars.frame, settings)
-    with forecasting(dataset, settings, workers) as forecast:
-        forecasts = forecast(walk_forward(len(dataset), settings), settings, "Training")
-    evaluation = Evaluation(bars, dataset, forecasts, settings)
-    return evaluation.publish(out, BacktestPage("Order-book backtest", evaluation.metrics))
+    with open_bars(events, settings, **reading) as bars:
+        check_length(bars.name, len(bars.quotes), bars_needed(settings), settings)
+        labelled = with_targets(bars.quotes, settings)
+        with forecasting(bars.file, labelled, settings, workers) as forecast:
+            forecasts = forecast(walk_forward(len(labelled), settings), settings, "Training")
+        evaluation = Evaluation(bars, labelled, forecasts, settings)
+        return evaluation.publish(out, BacktestPage("Order-book backtest", evaluation.metrics))

@@ -2,8 +2,9 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 
 from nextrow.data.sources import open_table
 from nextrow.engine.errors import NextrowError
+from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.events import Feed
 from nextrow.studies.book.features import Features
 from nextrow.studies.book.feeds import open_feed
@@ -21,6 +23,7 @@ from nextrow.studies.book.rebuild.replay import Replay
 from nextrow.studies.book.settings import BarSettings
 
 BARS = "bars.parquet"
+_QUOTES = ("time", "best_bid", "best_ask", "is_live")
 _FACTS_KEY = b"nextrow.book"
 
 
@@ -59,7 +62,10 @@ class BarStream:
 
 
 class Bars(NamedTuple):
-    frame: pl.DataFrame
+    """`quotes` has each bar's time, best prices and `is_live`. `file` has all columns."""
+
+    quotes: pl.DataFrame
+    file: BarFile
     facts: dict[str, Any]
     name: str
 
@@ -74,21 +80,30 @@ def name_of(source: Any) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "the data frame"
 
 
-def load_bars(source: Any, settings: BarSettings, **reading: Any) -> Bars:
+@contextmanager
+def open_bars(source: Any, settings: BarSettings, **reading: Any) -> Iterator[Bars]:
     """Bars built from events, or those built earlier, with any columns added since."""
     if isinstance(source, str | os.PathLike) and (Path(source) / BARS).is_file():
         source = Path(source) / BARS
     is_typed = not isinstance(source, str | os.PathLike) or Path(source).suffix == ".parquet"
-    if is_typed and (table := open_table(source)).find("best_bid") and table.find("best_ask"):
-        table.require(["time"])
-        frame = table.read(dict.fromkeys(table.columns)).frame
-        names = ("time", "best_bid", "best_ask", "is_live")
-        frame = frame.rename({found: name for name in names if (found := table.find(name))})
-        facts = _stored_facts(source)
-        _check_bars(table, frame, settings, facts.get("settings", {}))
-        return Bars(frame, facts, table.name)
-    stream = BarStream(open_feed(source, **reading), settings)
-    return Bars(pl.concat(list(stream)), stream.facts, name_of(source))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if is_typed and (table := open_table(source)).find("best_bid") and table.find("best_ask"):
+            table.require(["time"])
+            names = {found: name for name in _QUOTES if (found := table.find(name))}
+            batches = table.batches(dict.fromkeys(table.columns))
+            file = BarFile.write(Path(folder), (batch.frame.rename(names) for batch in batches))
+            bars = Bars(_quotes(file), file, _stored_facts(source), table.name)
+            _check_bars(table, bars.quotes, settings, bars.facts.get("settings", {}))
+        else:
+            stream = BarStream(open_feed(source, **reading), settings)
+            file = BarFile.write(Path(folder), stream)
+            bars = Bars(_quotes(file), file, stream.facts, name_of(source))
+        yield bars
+
+
+def _quotes(file: BarFile) -> pl.DataFrame:
+    names = [name for name in _QUOTES if name in file.schema]
+    return pl.concat((frame for _, frame in file.frames(names)), rechunk=True)
 
 
 def _stored_facts(source: Any) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """One fold's model. This is what a worker process imports."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +7,19 @@ import numpy as np
 from nextrow.learners.learner import Examples, Training
 from nextrow.learners.trees import LightGBM
 from nextrow.progress import Report, ignore
+from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.labels import CLASSES, MILD, Fold
 from nextrow.studies.book.settings import StudySettings
 from nextrow.validation.folds import Span
 
-INPUTS, TARGETS = "inputs.npy", "targets.npy"
+
+class Dataset(NamedTuple):
+    """Where the inputs are, and each bar's return and class, which are NaN if it has no label."""
+
+    file: BarFile
+    names: list[str]
+    returns: np.ndarray
+    classes: np.ndarray
 
 
 class Forecast(NamedTuple):
@@ -42,11 +49,13 @@ class Forecast(NamedTuple):
 
 
 def fit_fold(
-    folder: Path, fold: Fold, settings: StudySettings, n_threads: int = 1, report: Report = ignore
+    dataset: Dataset,
+    fold: Fold,
+    settings: StudySettings,
+    n_threads: int = 1,
+    report: Report = ignore,
 ) -> Forecast:
-    """Train on the arrays in `folder`: a row of inputs, and of return and class, for each bar."""
-    inputs = np.load(folder / INPUTS, mmap_mode="r")
-    returns, classes = np.load(folder / TARGETS, mmap_mode="r").T
+    file, names, returns, classes = dataset
 
     def labelled(span: Span) -> np.ndarray:
         return span.first + np.flatnonzero(~np.isnan(classes[span.first : span.last + 1]))
@@ -56,17 +65,18 @@ def fit_fold(
     counts = np.bincount(classes[known].astype(int), minlength=len(CLASSES))
     means = np.bincount(classes[known].astype(int), returns[known], len(CLASSES)) / counts.clip(1)
     shares = counts / len(known) if len(known) else np.eye(len(CLASSES))[MILD]
-    tested = inputs[fold.test.first : fold.test.last + 1]
+    tested = np.arange(fold.test.first, fold.test.last + 1)
     fit, stop = fit[:: settings.stride], stop[:: settings.stride]
     # Boosting would never stop on a class that the stopping part lacks, so that keeps its share.
     present = np.intersect1d(classes[fit], classes[stop]).astype(int)
     chances = np.tile(shares, (len(tested), 1))
     if len(present) < 2:
-        return Forecast(chances, means, shares, np.zeros(inputs.shape[1]), 0)
+        return Forecast(chances, means, shares, np.zeros(len(names)), 0)
 
     def examples(rows: np.ndarray) -> Examples:
         targets = (classes[rows, None] == present).astype(np.float32)
-        return Examples(inputs[rows], targets, np.ones(len(rows), "f4"), rows, returns[rows])
+        inputs = np.concatenate(list(file.matrices(names, rows)))
+        return Examples(inputs, targets, np.ones(len(rows), "f4"), rows, returns[rows])
 
     # One booster for each class against the rest, so each stops when its own loss does.
     training = Training(
@@ -74,6 +84,6 @@ def fit_fold(
     )
     fitted = LightGBM(**settings.model.model_dump()).fit(training)
     assert fitted.split_gains
-    chances[:, present] = fitted.predict(tested)
+    chances[:, present] = np.concatenate([fitted.predict(m) for m in file.matrices(names, tested)])
     chances /= chances.sum(axis=1, keepdims=True)
     return Forecast(chances, means, shares, fitted.split_gains(), fitted.rounds)

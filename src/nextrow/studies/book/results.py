@@ -23,13 +23,17 @@ _TABLES = (
     "oos_predictions", "oos_trades", "oos_trade_events",
 )  # fmt: skip
 OUTPUTS = (DATASET, PLOTS, *(f"{name}.csv" for name in _TABLES))
+_ROWS_AT_ONCE = 1 << 16
 
 Writer = Callable[[Path], object]
 
 
 def csv_writer(table: pd.DataFrame) -> Writer:
-    frame = pl.from_pandas(table).with_columns(pl.col(pl.Datetime).dt.cast_time_unit("ms"))
-    return lambda path: write_table(path, [frame])
+    def part(first: int) -> pl.DataFrame:
+        frame = pl.from_pandas(table.iloc[first : first + _ROWS_AT_ONCE])
+        return frame.with_columns(pl.col(pl.Datetime).dt.cast_time_unit("ms"))
+
+    return lambda path: write_table(path, map(part, range(0, len(table) or 1, _ROWS_AT_ONCE)))
 
 
 def as_toml(settings: StudySettings) -> str:
@@ -40,9 +44,9 @@ class Evaluation:
     """A path of forecasts, traded with and without the hurdle."""
 
     def __init__(
-        self, bars: Bars, dataset: pl.DataFrame, forecasts: Forecasts, settings: StudySettings
+        self, bars: Bars, labelled: pl.DataFrame, forecasts: Forecasts, settings: StudySettings
     ) -> None:
-        self._dataset, self._settings = dataset, settings
+        self._file, self._labelled, self._settings = bars.file, labelled, settings
         path = trading.with_signal(forecasts.path, settings)
         outcomes = {
             "strategy": trading.trade(path, settings, settings.hurdle),
@@ -51,13 +55,13 @@ class Evaluation:
         }
         figures = {name: scoring.trading_figures(o, settings) for name, o in outcomes.items()}
         self.metrics: dict[str, Any] = {
-            "feed": feed_facts(bars.frame, bars.facts, bars.name),
+            "feed": feed_facts(bars.quotes, bars.facts, bars.name),
             "period": {"first": str(path["time"].iloc[0]), "last": str(path["time"].iloc[-1])},
             "has_edge": scoring.has_edge(figures["strategy"]),
             **figures,
             "flat": {"net_return": 0.0},
             "forecast": scoring.forecast_figures(path, scoring.class_shares(forecasts)),
-            "folds": scoring.fold_figures(forecasts, outcomes, dataset["time"]),
+            "folds": scoring.fold_figures(forecasts, outcomes, labelled["time"]),
             "settings": settings.model_dump(mode="json"),
         }
         strategy, original = outcomes["strategy"], outcomes["original_rule"]
@@ -66,7 +70,7 @@ class Evaluation:
         self._tables = {
             "fold_metrics": pd.DataFrame(self.metrics["folds"]),
             "overall_metrics": _overall(figures, self.metrics["forecast"]),
-            "feature_importances": scoring.importances(forecasts, input_names(dataset)),
+            "feature_importances": scoring.importances(forecasts, input_names(bars.file)),
             "confusion_matrix": confusion,
             "oos_predictions": strategy.path.assign(
                 original_rule_position=original.path["position"],
@@ -100,9 +104,16 @@ class Evaluation:
             ("Verdict", pages.verdict(metrics)),
         ]
         outputs: dict[str, Writer] = {f"{name}.csv": csv_writer(t) for name, t in tables.items()}
-        outputs[DATASET] = lambda path: self._dataset.write_parquet(path, compression="lz4")
+        outputs[DATASET] = self._write_dataset
         outputs[PLOTS] = page.save_plots
         return publish(out, metrics, page, summary, {**outputs, **(more_outputs or {})})
+
+    def _write_dataset(self, path: Path) -> None:
+        frames = (
+            frame.with_columns(self._labelled.slice(first, len(frame)))
+            for first, frame in self._file.frames()
+        )
+        write_table(path, frames)
 
 
 def _overall(figures: dict[str, dict[str, Any]], forecast: dict[str, Any]) -> pd.DataFrame:

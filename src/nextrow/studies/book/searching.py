@@ -9,13 +9,13 @@ import optuna
 import pandas as pd
 import polars as pl
 
-from nextrow.data.sources import content_digest, open_table
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment import search as searches
-from nextrow.files import PathLike, digest_of_text, source_digest
+from nextrow.files import PathLike, digest, digest_of_text, source_digest
 from nextrow.report.result import Result, check_outputs
 from nextrow.studies.book import plots, scoring, trading
-from nextrow.studies.book.bars import load_bars
+from nextrow.studies.book.bar_file import BarFile
+from nextrow.studies.book.bars import Bars, open_bars
 from nextrow.studies.book.forecasts import Forecasts, forecasting
 from nextrow.studies.book.labels import Fold, bars_needed, check_length, walk_forward, with_targets
 from nextrow.studies.book.pages import BacktestPage, returns_line
@@ -69,14 +69,20 @@ def search(
         raise NextrowError(f"the hold-out's share is {holdout}; it must be from 0.05 to 0.9")
     settings = StudySettings.load(config, overrides)
     check_outputs(out, (*OUTPUTS, HISTORY, BEST))
-    bars = load_bars(events, settings, **reading)
-    n_bars = len(bars.frame)
-    check_length(bars.name, n_bars, math.ceil(bars_needed(settings) / (1 - holdout)) + 1, settings)
-    n_searched = int(n_bars * (1 - holdout))
+    with open_bars(events, settings, **reading) as bars:
+        n_needed = math.ceil(bars_needed(settings) / (1 - holdout)) + 1
+        check_length(bars.name, len(bars.quotes), n_needed, settings)
+        n_searched = int(len(bars.quotes) * (1 - holdout))
+        # The labels are made after the cut, so not even one of them can reach past it.
+        searched = with_targets(bars.quotes[:n_searched], settings)
+        how = Path(out), trials, _SAMPLERS[sampler], workers
+        study = _run_trials(bars.file, searched, settings, *how)
+        return _judge_best(study, bars, n_searched, settings, out)
 
-    # The trials are handed nothing later than the cut, so not even a label can reach past it.
-    searched = with_targets(bars.frame[:n_searched], settings)
-    study = _run_trials(searched, settings, Path(out), trials, _SAMPLERS[sampler], workers)
+
+def _judge_best(
+    study: optuna.Study, bars: Bars, n_searched: int, settings: StudySettings, out: PathLike
+) -> Result:
     history = pd.DataFrame(
         {"trial": number, "searched_net_return": trial.value, **trial.user_attrs, **trial.params}
         for number, trial in enumerate(searches.ended_trials(study), start=1)
@@ -85,12 +91,12 @@ def search(
     chosen = searches.ended_trials(study)[best_place].params
     best = settings.changed(chosen)
 
-    dataset = with_targets(bars.frame, settings)
-    last_fold = [Fold.before(Span(n_searched, n_bars - 1), settings)]
-    with forecasting(dataset, settings, n_workers=1) as forecast:
-        evaluation = Evaluation(bars, dataset, forecast(last_fold, best, "Training"), best)
+    labelled = with_targets(bars.quotes, settings)
+    last_fold = [Fold.before(Span(n_searched, len(labelled) - 1), settings)]
+    with forecasting(bars.file, labelled, settings, n_workers=1) as forecast:
+        evaluation = Evaluation(bars, labelled, forecast(last_fold, best, "Training"), best)
         unsearched = _figures(forecast(last_fold, settings, None), settings)
-    last_searched = str(searched["time"][-1])
+    last_searched = str(labelled["time"][n_searched - 1])
     evaluation.metrics["default_settings"] = unsearched
     evaluation.metrics["search"] = {
         "n_trials": len(history),
@@ -120,7 +126,8 @@ def search(
 
 
 def _run_trials(
-    dataset: pl.DataFrame,
+    file: BarFile,
+    labelled: pl.DataFrame,
     settings: StudySettings,
     folder: Path,
     n_trials: int,
@@ -137,14 +144,15 @@ def _run_trials(
     if not space:
         raise NextrowError(f"nothing is left to search, since all of {', '.join(_SPACE)} are given")
     key = digest_of_text(
-        content_digest(dataset, open_table(dataset)),
+        digest(file.path),
+        str(len(labelled)),
         settings.model_dump_json(),
         *space,
         source_digest("studies/book", "learners"),
         version("lightgbm"),
     )
-    usual, folds = _flat(settings.model_dump()), walk_forward(len(dataset), settings)
-    with forecasting(dataset, settings, n_workers) as forecast:
+    usual, folds = _flat(settings.model_dump()), walk_forward(len(labelled), settings)
+    with forecasting(file, labelled, settings, n_workers) as forecast:
 
         def objective(trial: optuna.Trial) -> float:
             values = {name: _draw(trial, name, *bounds) for name, bounds in space.items()}
