@@ -77,8 +77,8 @@ class Kernel:
         return [
             shlex.join(["kaggle", *words])
             for words in (
-                ["datasets", "create", "-p", str((self.folder / "dataset").absolute())],
-                ["kernels", "push", "-p", str((self.folder / "kernel").absolute())],
+                ["datasets", "create", "-p", str(self.folder / "dataset")],
+                ["kernels", "push", "-p", str(self.folder / "kernel")],
                 [*submit, "-v", str(version), "-f", self._contest.submission, "-m", "nextrow"],
             )
         ]
