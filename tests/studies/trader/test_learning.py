@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -5,16 +7,44 @@ import torch
 from nextrow.progress import ignore
 from nextrow.studies.trader import TraderConfig, read_tape, split_tape, synthetic_tape
 from nextrow.studies.trader.config import Schedule
-from nextrow.studies.trader.ppo import Trainer, gae, train_ppo
+from nextrow.studies.trader.ppo import Trainer, train_ppo
+from nextrow.studies.trader.rollouts import gae, roll_out
 from nextrow.studies.trader.simulator import BUY, HOLD, ORDERS
 from nextrow.studies.trader.stopping import learn
 
 
-def test_gae_bootstraps_at_the_end_of_a_segment():
-    rewards, values = np.array([[1.0, 2.0]]), np.array([[3.0, 4.0, 10.0]])
-    # The one-step errors are 1 + 2 - 3 = 0 and 2 + 5 - 4 = 3.
-    assert gae(rewards, values, 0.5, 0.5).tolist() == [[0.75, 3]]
-    assert (gae(rewards, values, 0.5, 1) + values[:, :2]).tolist() == [[1 + 1 + 2.5, 2 + 5]]
+@pytest.mark.parametrize("gae_lambda", [0, 0.7, 1])
+def test_gae_is_the_papers_averaged_over_every_path(gae_lambda):
+    random, gamma, shape = np.random.default_rng(0), 0.9, (2, 4, 3, 5)
+    rewards, after = random.normal(size=shape), random.integers(5, size=shape)
+    odds, values = random.random(shape), random.normal(size=(2, 5, 5))
+    odds /= odds.sum(axis=2, keepdims=True)
+    advantages, returns = gae(rewards, after, odds, values, gamma, gae_lambda)
+    for s, start, position in product(range(2), range(4), range(5)):
+        by_first_action = np.zeros(3)
+        for path in product(range(3), repeat=4 - start):
+            held, chance, estimate = position, 1.0, 0.0
+            for t, action in enumerate(path, start):
+                now = s, t, action, held
+                # The last step bootstraps like any other.
+                error = rewards[now] + gamma * values[s, t + 1, after[now]] - values[s, t, held]
+                estimate += (gamma * gae_lambda) ** (t - start) * error
+                held, chance = after[now], chance * (odds[now] if t > start else 1)
+            by_first_action[path[0]] += chance * estimate
+        mean = odds[s, start, :, position] @ by_first_action
+        np.testing.assert_allclose(advantages[s, start, :, position], by_first_action - mean)
+        np.testing.assert_allclose(returns[s, start, position], values[s, start, position] + mean)
+
+
+def test_rollouts_draw_from_the_odds_and_follow_the_simulator(split):
+    random, market = np.random.default_rng(0), split.test.market
+    _, after = market.outcomes(np.array([0, 50]), 500)
+    odds = np.broadcast_to(np.array([1, 3, 2])[:, None] / 6, after.shape)
+    orders, actions = roll_out(after, odds, 4, random)
+    assert np.bincount(actions.ravel()) / 4000 == pytest.approx([1 / 6, 3 / 6, 2 / 6], abs=0.03)
+    moved = (orders + np.array([0, 1, -1])[actions]).clip(0, 20)
+    np.testing.assert_array_equal(orders[:, 1:], moved[:, :-1])
+    assert len(set(orders[:, 0].ravel())) > 3
 
 
 def test_the_first_ratio_is_one_under_dropout(split):

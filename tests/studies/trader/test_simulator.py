@@ -86,19 +86,20 @@ def test_gymnasiums_checker_passes(split, length):
     check_env(TradingEnv(split.train, length), skip_render_check=True)
 
 
-def test_the_environment_rollouts_and_backtest_agree(split):
+def test_the_environment_training_outcomes_and_backtest_agree(split):
     market, env = split.test.market, TradingEnv(split.test)
-    n, random = len(market), np.random.default_rng(0)
-    odds = np.moveaxis(random.dirichlet([1, 3, 2], (1, n, 21)), 3, 2).astype(np.float32, "C")
-    orders, actions, rewards = market.roll_out(np.array([0]), 0, odds, random.random((1, n, 1)))
-    assert np.bincount(actions.ravel()) / n == pytest.approx([1 / 6, 3 / 6, 2 / 6], abs=0.05)
-    ledger = market.play(actions.ravel())
-    np.testing.assert_array_equal(orders.ravel()[1:], ledger[:-1, ORDERS])
-    np.testing.assert_allclose(rewards.ravel(), market.gains(ledger)[:-1], atol=1e-4)
+    actions = np.random.default_rng(0).choice(3, len(market), p=[0.2, 0.42, 0.38])
+    ledger = market.play(actions)
+    orders = ledger[:-1, ORDERS].astype(int)
+    rewards, after = market.outcomes(np.array([1]), len(market) - 1)
+    taken = 0, np.arange(len(market) - 1), actions[1:], orders[:-1]
+    np.testing.assert_array_equal(after[taken], orders[1:])
+    # Training sizes held orders at the last bid, and the backtest at what they were bought for.
+    np.testing.assert_allclose(rewards[taken], market.gains(ledger)[1:-1], rtol=0.02, atol=0.2)
 
     observation, _ = env.reset()
     np.testing.assert_array_equal(observation, [*split.test.history[split.test.start], -1])
-    steps = [env.step(action) for action in actions.ravel()]
+    steps = [env.step(action) for action in actions]
     assert sum(step[1] for step in steps) == pytest.approx(ledger[-1, EQUITY] - 1e7)
     assert [step[2:4] for step in steps[-2:]] == [(False, False), (True, False)]
 

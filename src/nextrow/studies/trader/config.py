@@ -55,24 +55,24 @@ class Net(Settings):
 class Schedule(Settings):
     """The learning rate falls to 0 over the iterations, unless `patience` checks bring no gain."""
 
-    n_iterations: Count = 120
+    n_iterations: Count = 60
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 3e-3
     check_every: Count = 10
-    patience: Count = 6
+    patience: Count = 4
 
 
 class Ppo(Schedule):
     """An iteration plays `n_segments` pieces of tape, `n_rollouts` times each."""
 
-    n_segments: Annotated[int, Field(ge=1, le=1024)] = 32
+    n_segments: Annotated[int, Field(ge=1, le=1024)] = 64
     segment_length: Annotated[int, Field(ge=8, le=2048)] = 128
     n_rollouts: Annotated[int, Field(ge=1, le=64)] = 8
-    n_epochs: Count = 2
+    n_epochs: Count = 1
     n_minibatches: Count = 4
     gamma: Discount = 0.99
-    gae_lambda: Share = 0.95
+    gae_lambda: Share = 0.98
     clip: Positive = 0.2
-    entropy_bonus: NotNegative = 0.1
+    entropy_bonus: NotNegative = 0.4  # in standard deviations of the advantages
     max_grad_norm: Positive = 0.5
 
     @model_validator(mode="after")
@@ -91,9 +91,11 @@ class Supervised(Schedule):
 
 
 class Sb3(Schedule):
-    """An iteration is 4,096 steps, as many trades as one of our own PPO."""
+    """An iteration is 4,096 steps, so the schedule reads as many trades as our own PPO's."""
 
     enabled: bool = True
+    n_iterations: Count = 120
+    patience: Count = 6
     episode_length: Count = 512
     batch_size: Annotated[int, Field(ge=2, le=4096)] = 512
     n_epochs: Count = 4

@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017) over segments of tape.
 
 Prices do not depend on the agent. So each net reads a segment once, gives its outputs for every
-position, and the simulator plays many rollouts through those tables.
+position, and several rollouts are played through those tables.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from torch import Tensor
 from nextrow.progress import Report, ignore
 from nextrow.studies.trader.config import TraderConfig
 from nextrow.studies.trader.nets import Actor, Critic, seeded
+from nextrow.studies.trader.rollouts import gae, roll_out
 from nextrow.studies.trader.simulator import HOLD
 from nextrow.studies.trader.stopping import Learned, learn
 from nextrow.studies.trader.stretches import Split, Stretch
@@ -29,17 +30,6 @@ class Minibatch(NamedTuple):
     values: Tensor
     returns: Tensor
     advantages: Tensor
-
-
-def gae(rewards: np.ndarray, values: np.ndarray, gamma: float, gae_lambda: float) -> np.ndarray:
-    """Generalised advantage estimates along axis 1, on which `values` has one step more.
-
-    The tape goes on after a segment, so the last value stands for all that follows.
-    """
-    advantages = rewards + gamma * values[:, 1:] - values[:, :-1]
-    for t in reversed(range(rewards.shape[1] - 1)):
-        advantages[:, t] += gamma * gae_lambda * advantages[:, t + 1]
-    return advantages
 
 
 class Trainer:
@@ -75,36 +65,32 @@ class Trainer:
 
     @torch.no_grad()
     def collect(self) -> Minibatch:
-        ppo, stretch, market, random = self._ppo, self._stretch, self._stretch.market, self._random
-        n_segments, n_steps = ppo.segments_a_minibatch, ppo.segment_length
-        n_positions = market.terms.max_orders + 1
-        starts = random.integers(len(market) - n_steps + 1, size=n_segments)
+        ppo, stretch, random = self._ppo, self._stretch, self._random
+        n_steps = ppo.segment_length
+        starts = random.integers(len(stretch) - n_steps + 1, size=ppo.segments_a_minibatch)
         inputs = self.actor.segments(stretch.history, stretch.start + starts, n_steps + 1)
         dropout_seed = int(random.integers(2**62))
         with seeded(dropout_seed):
-            all_log_probs = self.actor.train()(inputs)
-        odds, all_values = all_log_probs.exp().numpy(), self.critic.eval()(inputs).numpy()
+            log_probs = self.actor.train()(inputs)
+        odds, values = log_probs.exp().numpy(), self.critic.eval()(inputs)
 
-        held = random.integers(n_positions, size=(n_segments, ppo.n_rollouts))
-        draws = random.random((n_segments, n_steps, ppo.n_rollouts))
-        orders, actions, rewards = market.roll_out(starts, held, odds, draws)
-        values = np.take_along_axis(all_values, orders, axis=2)
-        advantages = gae(rewards / self._unit, values, ppo.gamma, ppo.gae_lambda)
-        orders, values = orders[:, :-1], values[:, :-1]
-        returns = values + advantages
-
-        # Most of an advantage is luck on shares that were already held. What holding them would
-        # have made on the same prices does not depend on the action, so it is a fair baseline.
-        never = np.full((n_segments, n_steps, n_positions), np.inf)
-        *_, luck = market.roll_out(starts, np.arange(n_positions), odds, never)
-        of_holding = gae(luck / self._unit, all_values, ppo.gamma, ppo.gae_lambda)
-        advantages -= np.take_along_axis(of_holding, orders, axis=2)
-        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-
-        choices = torch.from_numpy(orders), torch.from_numpy(actions)
-        estimates = map(torch.from_numpy, (values, returns, advantages))
-        log_probs = _of_choices(all_log_probs, *choices)
-        return Minibatch(inputs, dropout_seed, *choices, log_probs, *estimates)
+        rewards, after = stretch.market.outcomes(starts, n_steps)
+        orders, actions = map(torch.from_numpy, roll_out(after, odds, ppo.n_rollouts, random))
+        estimates = gae(
+            rewards / self._unit, after, odds, values.numpy(), ppo.gamma, ppo.gae_lambda
+        )
+        advantages, returns = map(torch.from_numpy, estimates)
+        advantages = _of_choices(advantages, orders, actions)
+        return Minibatch(
+            inputs,
+            dropout_seed,
+            orders,
+            actions,
+            _of_choices(log_probs, orders, actions),
+            values.gather(2, orders),
+            returns.gather(2, orders),
+            advantages / (advantages.std() + 1e-8),
+        )
 
     def update(self, batch: Minibatch) -> dict[str, float]:
         ppo = self._ppo
@@ -140,5 +126,5 @@ def train_ppo(split: Split, config: TraderConfig, seed: int, report: Report = ig
     return learn(split, config.ppo, trainer.actor, trainer.iterate, act, report)
 
 
-def _of_choices(log_probs: Tensor, orders: Tensor, actions: Tensor) -> Tensor:
-    return log_probs.flatten(2).gather(2, actions * log_probs.shape[3] + orders)
+def _of_choices(table: Tensor, orders: Tensor, actions: Tensor) -> Tensor:
+    return table.flatten(2).gather(2, actions * table.shape[3] + orders)

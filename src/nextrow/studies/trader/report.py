@@ -43,8 +43,9 @@ def verdict(metrics: Metrics) -> str:
     text += f" The best baseline ({LABELS[rival]}) made {dollars(strategies[rival]['pnl'])}"
     if lead["low"] == lead["high"] == 0:
         return f"{text} too."
-    is_clear = lead["low"] > 0 or lead["high"] < 0
-    return f"{text}, and the gap is {'beyond' if is_clear else 'within'} the noise."
+    if lead["low"] <= 0 <= lead["high"]:
+        return f"{text}, and the gap is within the noise."
+    return f"{text}, which is clearly {'less' if lead['low'] > 0 else 'more'}."
 
 
 def summary_of(metrics: Metrics) -> Summary:
@@ -84,7 +85,7 @@ def page_of(metrics: Metrics, curves: pd.DataFrame) -> Page:
         [_outcome(name, figures) for name, figures in strategies.items()], {"Turnover": ".2f"}
     )
     page.text(
-        f"Strategies that learn show the mean over seeds {', '.join(map(str, config['seeds']))}. "
+        f"Strategies that learn show {_describe_seeds(config['seeds'])}. "
         "Intervals allow for luck in the prices. Turnover is dollars traded over starting cash. "
         f"Momentum looks back {strategies['momentum']['lookback']} trades, which earned most "
         "before the test.",
@@ -140,6 +141,10 @@ def _interval(low: float, high: float) -> str:
     return f"{dollars(low)} to {dollars(high)}"
 
 
+def _describe_seeds(seeds: list[int]) -> str:
+    return f"the mean of {len(seeds)} seeds" if len(seeds) > 1 else "one seed"
+
+
 def _describe_data(metrics: Metrics) -> str:
     data = metrics["data"]
     n_train, n_validation, n_test = (
@@ -178,10 +183,10 @@ def _costs(name: str, figures: Metrics) -> Metrics:
 def _budget(name: str, metrics: Metrics) -> Metrics:
     runs, profits = metrics["training"][name], metrics["strategies"][name]["pnl_by_seed"]
     return {
-        "Mean of the seeds": LABELS[name],
-        "Trades read": round(
+        "Strategy": LABELS[name],
+        "Trades read a seed": round(
             sum(row["n_trades"] for run in runs for row in run["log"]) / len(runs)
         ),
-        "CPU seconds": round(np.mean([run["cpu_seconds"] for run in runs])),
+        "CPU seconds a seed": round(np.mean([run["cpu_seconds"] for run in runs])),
         "Test profit, worst to best seed": _interval(min(profits), max(profits)),
     }

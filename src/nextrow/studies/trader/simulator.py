@@ -79,23 +79,16 @@ class Market:
         """The change in the account's value at each row of a ledger."""
         return np.diff(ledger[:, EQUITY], prepend=self.terms.cash)
 
-    def roll_out(
-        self, starts: np.ndarray, held: np.ndarray, odds: np.ndarray, draws: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Play a random policy several times over each of some segments.
+    def outcomes(self, starts: np.ndarray, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """The reward of every action from every position, and the orders held after it.
 
-        Segments begin at `starts`, with `held` (segments, rollouts) orders. `odds` are the
-        policy's (segments, steps or more, 3, positions), and `draws` are uniform numbers of the
-        shape (segments, steps, rollouts). Actions and rewards come in that shape too, and the
-        orders held have one step more.
+        Both are (segments, steps, actions, positions), for segments that begin at `starts`.
+        Held orders are sized at the last bid, as in `open_account`.
         """
-        n_segments, n_steps, n_rollouts = draws.shape
-        orders = np.empty((n_segments, n_steps + 1, n_rollouts), np.int64)
-        orders[:, 0] = held
-        actions, rewards = np.empty(draws.shape, np.int64), np.empty(draws.shape, np.float32)
-        account = np.empty(len(FIELDS))
-        _roll_out(self.quotes, self.rules, starts, odds, draws, account, orders, actions, rewards)
-        return orders, actions, rewards
+        shape = len(starts), n_steps, len(ACTIONS), self.terms.max_orders + 1
+        rewards, after = np.empty(shape, np.float32), np.empty(shape, np.int64)
+        _try_all(self.quotes, self.rules, starts, np.empty(len(FIELDS)), rewards, after)
+        return rewards, after
 
 
 def recent_mean(values: np.ndarray) -> np.ndarray:
@@ -161,24 +154,15 @@ def _play(quotes: np.ndarray, rules: Rules, table: np.ndarray, ledger: np.ndarra
 
 
 @entry_kernel
-def _roll_out(
+def _try_all(
     quotes: np.ndarray,
     rules: Rules,
     starts: np.ndarray,
-    odds: np.ndarray,
-    draws: np.ndarray,
     account: np.ndarray,
-    orders: np.ndarray,
-    actions: np.ndarray,
     rewards: np.ndarray,
+    after: np.ndarray,
 ) -> None:
-    n_segments, n_steps, n_rollouts = draws.shape
-    for s in range(n_segments):
-        for r in range(n_rollouts):
-            open_account(quotes, rules, account, starts[s], orders[s, 0, r])
-            for t in range(n_steps):
-                # Rounding is left to holding, which is never ruled out.
-                draw, p = draws[s, t, r], odds[s, t, :, orders[s, t, r]]
-                action = BUY if draw < p[BUY] else SELL if draw < p[BUY] + p[SELL] else HOLD
-                rewards[s, t, r] = step(quotes, rules, account, starts[s] + t, action)
-                actions[s, t, r], orders[s, t + 1, r] = action, account[ORDERS]
+    for s, t, action, held in np.ndindex(rewards.shape):
+        open_account(quotes, rules, account, starts[s] + t, held)
+        rewards[s, t, action, held] = step(quotes, rules, account, starts[s] + t, action)
+        after[s, t, action, held] = account[ORDERS]

@@ -1,0 +1,48 @@
+"""Does the agent trade a planted trend, and stay flat on a random walk?
+
+python benchmarks/trader_planted.py [trend] [walk]
+
+The default settings were chosen on the tapes of seeds 100 to 102, and not on these.
+"""
+
+import sys
+import tempfile
+
+import pandas as pd
+
+from nextrow.studies import trader
+
+SEEDS = range(5)
+RIVALS = ["momentum", "mean_reversion", "sb3_ppo"]
+
+
+def study(seed, **planted):
+    with tempfile.TemporaryDirectory() as folder:
+        tape = trader.synthetic_tape(seed=seed, **planted)
+        return trader.train(tape, folder, overrides={"seeds": [seed]}).metrics
+
+
+def table(runs, figure):
+    rows = [{name: each[figure] for name, each in run["strategies"].items()} for run in runs]
+    frame = pd.DataFrame(rows, SEEDS, dtype=float)
+    print(f"{figure} by seed\n{frame.round(1).to_string()}", flush=True)
+    return frame
+
+
+def trend():
+    profits = table([study(seed) for seed in SEEDS], "pnl")
+    n_wins = (profits["transformer_ppo"] > profits[RIVALS].max(axis=1)).sum()
+    print(f"  => ahead of {', '.join(RIVALS)} on {n_wins} of {len(SEEDS)} seeds")
+
+
+def walk():
+    runs = [study(seed, trend=0) for seed in SEEDS]
+    for figure in ("pnl", "n_orders", "mean_position"):
+        table(runs, figure)
+
+
+if __name__ == "__main__":
+    for part in (trend, walk):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            print(part.__name__)
+            part()
