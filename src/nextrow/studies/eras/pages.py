@@ -175,14 +175,14 @@ def _criteria(metrics: Metrics) -> list[tuple[str, str]]:
     if others:
         other = min(others, key=lambda o: (o["passed"], -abs(o["correlation"] or 0)))
         texts["originality"] = (
-            f"correlation {show(other['correlation'], '.3f')} (at most {MOST_CORRELATION}) and KS "
-            f"{other['ks']:.3f} (above {LEAST_DISTANCE}) against {other['name']}"
-            + (f", the closest of {len(others)}." if len(others) > 1 else ".")
+            f"correlation {show(other['correlation'], '.3f')} and KS {other['ks']:.3f} against "
+            f"{other['name']}{f', the closest of {len(others)}' * (len(others) > 1)}. They must "
+            f"be at most {MOST_CORRELATION}, and above {LEAST_DISTANCE}."
         )
     if concord:
         texts["concordance"] = (
-            f"{concord['score']:.3f} (below {MOST_DISCORD}). Chance alone gives about "
-            f"{show(concord['by_chance'], '.2f')} on this many rows."
+            f"{concord['score']:.3f}, which must be below {MOST_DISCORD}. Chance alone gives "
+            f"about {show(concord['by_chance'], '.2f')} on this many rows."
         )
     return [
         (key.replace("_", " ").capitalize(), f"{_OUTCOMES[metrics['criteria'][key]]}: {text}")

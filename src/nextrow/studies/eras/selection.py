@@ -1,8 +1,12 @@
 """Adversarial selection: keep the training rows that could pass for the tournament's."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 from nextrow.progress import Report, ignore
 from nextrow.studies.eras.design import moments
@@ -55,18 +59,30 @@ def likeness(
         sides = [side[fold[side] != k] for side in (train, tournament)]
         n_each = min(n_voters, *map(len, sides))
         voters = features[np.concatenate([sample(side, n_each, seed + k) for side in sides])]
-        columns, centre, scale = _most_shifted(voters)
-        voters = np.nan_to_num((voters[:, columns] - centre) / scale)
-        # A row's own length is the same to all voters, so it is left out of the distances.
-        directions, lengths = -2 * voters.T, (voters**2).sum(axis=1)
-        places, n_nearest = np.flatnonzero(fold[rows] == k), min(n_neighbours, n_each)
-        for chunk in chunks(len(places), 8 * len(voters)):
-            values = features[rows[places[chunk]]][:, columns]
-            distances = np.nan_to_num((values - centre) / scale) @ directions
-            distances += lengths
-            scores[places[chunk]] = _share_of_second_half(distances, n_nearest)
+        places = np.flatnonzero(fold[rows] == k)
+        for chunk, shares in _votes(features, rows[places], voters, min(n_neighbours, n_each)):
+            scores[places[chunk]] = shares
             report((k + chunk.start / len(places)) / _N_FOLDS)
     return Likeness(scores[: len(train)], scores[len(train) :])
+
+
+def _votes(
+    features: np.ndarray, rows: np.ndarray, voters: np.ndarray, n_nearest: int
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Chunks of `rows`, each with the share of its neighbours among the second half of `voters`."""
+    columns, centre, scale = _most_shifted(voters)
+    voters = np.nan_to_num((voters[:, columns] - centre) / scale)
+    # A row's own length is the same to all voters, so it is left out of the distances.
+    directions, lengths = -2 * voters.T, (voters**2).sum(axis=1)
+
+    def vote(chunk: slice) -> tuple[slice, np.ndarray]:
+        distances = np.nan_to_num((features[rows[chunk]][:, columns] - centre) / scale) @ directions
+        distances += lengths
+        return chunk, _share_of_second_half(distances, n_nearest)
+
+    # Finding the nearest takes longer than the products, so each core takes whole chunks.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cpu_count()) as threads:
+        yield from threads.map(vote, chunks(len(rows), 8 * len(voters)))
 
 
 def _folds(era: np.ndarray) -> np.ndarray:
