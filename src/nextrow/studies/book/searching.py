@@ -12,6 +12,7 @@ import polars as pl
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment import search as searches
 from nextrow.files import PathLike, digest, digest_of_text, source_digest
+from nextrow.report.page import show
 from nextrow.report.result import Result, check_outputs
 from nextrow.studies.book import plots, scoring, trading
 from nextrow.studies.book.bar_file import BarFile
@@ -35,6 +36,11 @@ _SPACE: dict[str, tuple[float, float, bool]] = {
     "buy_quantile": (0.6, 0.98, False),
     "close_quantile": (0.02, 0.55, False),
     "window_minutes": (15, 180, True),
+}
+_SHARES = {
+    "searched_net_return": "+.2%",
+    "searched_gross_return": "+.2%",
+    "searched_max_drawdown": ".2%",
 }
 _SAMPLERS: dict[str, searches.Sampler] = {"optuna": "tpe", "tpe": "tpe", "random": "random"}
 
@@ -186,12 +192,13 @@ def _figures(forecasts: Forecasts, settings: StudySettings) -> dict[str, Any]:
 def _add_search(page: BacktestPage, history: pd.DataFrame, about: str) -> None:
     page.heading("The search")
     page.text(f"{about} Trial 1 has the unsearched settings.")
-    page.named_plot("trials", plots.plot_trials, history, 2.3)
-    top = history.nlargest(5, "searched_net_return").filter(regex="^(?!searched_(gross|max))")
-    top.columns = [
-        name.removeprefix("model.").removeprefix("searched_").replace("_", " ") for name in top
-    ]
-    page.table(top.to_dict("records"), {"net return": "+.2%"})
+    page.named_plot("trials", plots.plot_trials, history, 2.7)
+    top = history.nlargest(5, "searched_net_return").set_index("trial")
+    page.table(
+        {"": name.removeprefix("searched_")}
+        | {f"trial {n}": show(value, _SHARES.get(name, "")) for n, value in values.items()}
+        for name, values in top.items()
+    )
     page.text(
         "The best of many trials is lucky, so these returns are no estimate of the future.",
         quiet=True,
