@@ -21,7 +21,7 @@ def partition_files(folder: Path) -> list[Path]:
     root, files = folder / "train.parquet" if (folder / "train.parquet").exists() else folder, []
     if root.is_file():
         return [root]
-    for parent, folders, names in os.walk(root, _raise, followlinks=True):
+    for parent, folders, names in os.walk(root, onerror=_raise, followlinks=True):
         folders[:] = filter(_is_data, folders)
         paths = (Path(parent, name) for name in filter(_is_data, names))
         found = [path for path in paths if path.suffix.lower() in PARQUET_SUFFIXES]

@@ -7,6 +7,7 @@ to its answer therefore moves that layer, and the ridge pulls it back to where t
 from __future__ import annotations
 
 import math
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ class Evidence(NamedTuple):
         )
 
     def plus(self, other: Evidence) -> Evidence:
-        return Evidence(*map(np.add, self, other))
+        return Evidence(*map(operator.add, self, other))
 
     def solve(self, ridge: float) -> np.ndarray:
         """The weights of the correction."""
