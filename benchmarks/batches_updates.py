@@ -14,7 +14,7 @@ import nextrow
 from nextrow.experiment.summary import describe_online
 from nextrow.validation.r2 import describe_r2
 
-SEEDS, DRIFTS = (101, 102, 103), {"drifting": 0.5, "steady": 0.0}
+SEEDS, DRIFTS = (101, 102), {"drifting": 0.5, "steady": 0.0}
 
 
 def report(data, out):
