@@ -16,27 +16,27 @@ SEEDS = range(5)
 RIVALS = ["momentum", "mean_reversion", "sb3_ppo"]
 
 
-def study(seed, **planted):
+def study(seed, settings, **planted):
     with tempfile.TemporaryDirectory() as folder:
         tape = trader.synthetic_tape(seed=seed, **planted)
-        return trader.train(tape, folder, overrides={"seeds": [seed]}).metrics
+        return trader.train(tape, folder, overrides={"seeds": [seed]} | settings).metrics
 
 
 def table(runs, figure):
-    rows = [{name: each[figure] for name, each in run["strategies"].items()} for run in runs]
-    frame = pd.DataFrame(rows, SEEDS, dtype=float)
+    rows = [{name: each.get(figure) for name, each in run["strategies"].items()} for run in runs]
+    frame = pd.DataFrame(rows, SEEDS, dtype=float).dropna(axis=1)
     print(f"{figure} by seed\n{frame.round(1).to_string()}", flush=True)
     return frame
 
 
 def trend():
-    profits = table([study(seed) for seed in SEEDS], "pnl")
+    profits = table([study(seed, {}) for seed in SEEDS], "pnl")
     n_wins = (profits["transformer_ppo"] > profits[RIVALS].max(axis=1)).sum()
     print(f"  => ahead of {', '.join(RIVALS)} on {n_wins} of {len(SEEDS)} seeds")
 
 
 def walk():
-    runs = [study(seed, trend=0) for seed in SEEDS]
+    runs = [study(seed, {"sb3.enabled": False}, trend=0) for seed in SEEDS]
     for figure in ("pnl", "n_orders", "mean_position"):
         table(runs, figure)
 
