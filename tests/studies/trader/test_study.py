@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from nextrow import NextrowError
 from nextrow.cli.main import app
 from nextrow.studies import trader
-from nextrow.studies.trader import study
+from nextrow.studies.trader import report, study
 from nextrow.studies.trader.simulator import ACTIONS, EQUITY
 
 NAMES = "transformer_ppo transformer sb3_ppo momentum mean_reversion buy_and_hold flat".split()  # noqa: SIM905
@@ -59,6 +59,15 @@ def test_the_report_has_its_plots_and_escapes_names(folder):
     page = (folder / "report.html").read_text()
     assert page.count("<img") == 4
     assert "&lt;b&gt;tape.csv" in page
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "ending"),
+    [(1, 9, "clearly less."), (-9, -1, "clearly more."), (-1, 9, "noise."), (0, 0, "made more.")],
+)
+def test_the_verdict_says_who_is_ahead(metrics, low, high, ending):
+    metrics["strategies"]["momentum"] |= {"pnl": 1e9, "agent_lead": {"low": low, "high": high}}
+    assert report.verdict(metrics).endswith(ending)
 
 
 def test_the_saved_agent_earns_what_was_reported(folder, metrics, tape, split):

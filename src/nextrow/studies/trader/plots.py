@@ -48,12 +48,15 @@ def plot_equity(axes: Axes, curves: pd.DataFrame) -> None:
 
 def plot_position(axes: Sequence[Axes], curves: pd.DataFrame) -> None:
     """The price on the first axes, and the agent's position on the second."""
-    curves = _thinned(curves)
+    is_flat, curves = not curves[f"{AGENT}_position"].any(), _thinned(curves)
     axes[0].plot(curves["row"], curves["price"], color="black", linewidth=0.8)
     axes[0].set_ylabel("price")
     axes[1].fill_between(curves["row"], curves[f"{AGENT}_position"], color=BLUE, linewidth=0)
     axes[1].set(xlabel="trade", ylabel="orders held")
-    axes[1].set_ylim(0, max(1, axes[1].get_ylim()[1]))
+    axes[1].set_ylim(bottom=0)
+    if is_flat:
+        axes[1].text(0.5, 0.5, "none", color=GREY, ha="center", transform=axes[1].transAxes)
+        axes[1].set_yticks([0])
 
 
 def plot_training(axes: np.ndarray, runs: Sequence[dict[str, Any]]) -> None:

@@ -40,9 +40,9 @@ def verdict(metrics: Metrics) -> str:
         text += " would give." if has_skill(own) else "."
     rival = max(strategies, key=lambda name: strategies[name]["pnl"])
     lead = strategies[rival]["agent_lead"]
-    text += f" The best baseline ({LABELS[rival]}) made {dollars(strategies[rival]['pnl'])}"
     if lead["low"] == lead["high"] == 0:
-        return f"{text} too."
+        return f"{text} No baseline made more."
+    text += f" The best baseline ({LABELS[rival]}) made {dollars(strategies[rival]['pnl'])}"
     if lead["low"] <= 0 <= lead["high"]:
         return f"{text}, and the gap is within the noise."
     return f"{text}, which is clearly {'less' if lead['low'] > 0 else 'more'}."
