@@ -165,7 +165,8 @@ def _load_cells(
 @kernel
 def _in_cell(length: Any, k: int) -> Any:
     """The bits of a cell's k-th piece from the end that belong to the cell."""
-    half = _U(4 * min(max(np.int64(length) - 8 * k, 0), 8))
+    n_left: Any = np.int64(length) - 8 * k
+    half = _U(4 * min(max(n_left, 0), 8))
     return ~(~_U(0) >> half >> half)
 
 

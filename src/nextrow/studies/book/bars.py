@@ -140,7 +140,8 @@ def book_at(source: Any, times: Iterable[Any], n_levels: int = 10, **reading: An
     if not stamps.is_monotonic_increasing:
         raise NextrowError("the times must be in order")
     feed = open_feed(source, **reading)
-    replay, waiting, rows = Replay(feed, BarSettings()), list(stamps.asi8[::-1]), []
+    replay, waiting = Replay(feed, BarSettings()), list(stamps.asi8[::-1])
+    rows: list[tuple[Any, ...]] = []
 
     def look() -> None:
         time = waiting.pop()

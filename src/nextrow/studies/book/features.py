@@ -1,5 +1,7 @@
 """From raw bars to features. Each uses its own bar and earlier ones, and nothing later."""
 
+from functools import reduce
+
 import numpy as np
 import polars as pl
 
@@ -55,7 +57,8 @@ class Features:
         series = {name: columns[name] for name in _AVERAGED}
         series |= {f"{name}^2": columns[name] ** 2 for name in ("return_bps", *_SCORED)}
         series |= {f"{name}*return": columns[name] * columns["return_bps"] for name in _CORRELATED}
-        rows, rolled = np.column_stack(list(series.values())), {}
+        rows = np.column_stack(list(series.values()))
+        rolled: Columns = {}
         for seconds, length in self._lengths.items():
             if seconds not in self._windows:
                 self._windows[seconds] = Window(length, len(series))
@@ -100,16 +103,16 @@ def _top_of_book(bar: Columns, depth: np.ndarray) -> Columns:
 
 
 def _depth(depth: np.ndarray) -> Columns:
-    columns = {}
+    columns: Columns = {}
     for name, (prices, sizes) in zip(("bid", "ask"), depth, strict=True):
-        total = sum(sizes)
+        total = _total(sizes)
         shares = _ratio(sizes, total)
         reach_bps = BPS * _ratio(np.abs(prices[-1] - prices[0]), prices[0])
         columns |= {
             f"{name}_depth_1": sizes[0],
             f"{name}_depth_deep": total,
-            f"{name}_entropy": -sum(shares * np.log(shares + (shares == 0))),
-            f"{name}_hhi": sum(shares**2),
+            f"{name}_entropy": -_total(shares * np.log(shares + (shares == 0))),
+            f"{name}_hhi": _total(shares**2),
             f"{name}_slope": _ratio(total - sizes[0], reach_bps),  # size gained a basis point
         }
     return columns | {"depth_ratio": _ratio(columns["bid_depth_deep"], columns["ask_depth_deep"])}
@@ -120,8 +123,8 @@ def _imbalance(depth: np.ndarray) -> Columns:
     rank = np.arange(1, len(bids) + 1)[:, None]
     return {
         "imbalance_1": _balance(bids[0], asks[0]),
-        "imbalance_deep": _balance(sum(bids), sum(asks)),
-        "depth_pressure": _balance(sum(bids / rank), sum(asks / rank)),
+        "imbalance_deep": _balance(_total(bids), _total(asks)),
+        "depth_pressure": _balance(_total(bids / rank), _total(asks / rank)),
     }
 
 
@@ -147,6 +150,11 @@ def _path(bar: Columns, mid: np.ndarray) -> Columns:
         "spread_variation_bps": BPS * bar["spread_variation"],
         "n_quotes": bar["n_quotes"],
     }
+
+
+def _total(levels: np.ndarray) -> np.ndarray:
+    """Added in order. numpy's own order depends on the shape, and so on the size of a batch."""
+    return reduce(np.add, levels)
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

@@ -42,8 +42,8 @@ class Forecaster:
     def __init__(self, file: BarFile, labelled: pl.DataFrame, workers: Workers) -> None:
         if not (names := input_names(file)):
             raise NextrowError("the bars have prices, but no features to learn from")
-        returns, classes = labelled.select("target_ret", "target_class").cast(float).to_numpy().T
-        self._dataset = Dataset(file, names, returns, classes)
+        targets = labelled.select("target_ret", "target_class").cast(pl.Float64).to_numpy()
+        self._dataset = Dataset(file, names, *targets.T)
         self._labelled, self._workers = labelled, workers
 
     def __call__(self, folds: list[Fold], settings: StudySettings, label: str | None) -> Forecasts:

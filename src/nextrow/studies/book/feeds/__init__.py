@@ -15,8 +15,8 @@ from nextrow.studies.book.feeds import logs, tables
 from nextrow.studies.book.feeds.rows import Reading
 from nextrow.studies.book.feeds.text import BareText, EventText
 
-_TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".log", ".json", ".jsonl", ".ndjson", ".ws")
-_TEXT_SUFFIXES += (".gz", ".bz2", ".xz", ".zst", ".zip")
+_TEXT_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".log", ".json", ".jsonl", ".ndjson", ".ws"}
+_TEXT_SUFFIXES |= {".gz", ".bz2", ".xz", ".zst", ".zip"}
 # Bitstamp reports the sides of a match one by one, and a sweep of several levels takes a while.
 _BITSTAMP: dict[str, Any] = {"settle_seconds": 2.0}
 _REUSES_IDS: dict[str, Any] = {"reuses_ids": True}
@@ -26,7 +26,7 @@ _LOGS = (
     ("Bitstamp log", logs.bitstamp, _BITSTAMP),
 )
 # Each table is known by having a column of each of these groups.
-_TABLES = (
+_TABLES: tuple[tuple[str, list[list[str]], Any, dict[str, Any]], ...] = (
     ("Gemini orders", [["Event Type"], ["Event Millis", "Event Date"]], tables.gemini_orders, {}),
     ("Bitstamp orders", [["action"], ["direction", "volume"]], tables.bitstamp_orders, _BITSTAMP),
     ("Databento MBO", [["action"], ["ts_recv", "ts_event"]], tables.databento_orders, _REUSES_IDS),
@@ -38,8 +38,8 @@ _TABLES = (
     ),
 )
 _LOBSTER_ROW = re.compile(
-    r"\s*\d{1,6}(?:([.,])\d+)?([,;\t|]) *[1-7](?:\.0*)?\2"
-    r"(?: *-?\d[\d.eE+]*\2){3} *-?[01](?:\.0*)?\s*(\2.*)?"
+    r"\s*\d{1,6}(?:([.,])\d+)?(?:[eE]\+?0\d)?([,;\t|]) *[1-7](?:\.0*)?\2"
+    r"(?: *-?\d[\d.eE+]*\2){3} *[-\u2212(]?[01](?:\.0*)?[-)]?\s*(\2.*)?"
 )
 _KNOWN = (
     "The layouts that are read: Gemini's order-level CSV (Event Date, Event Time, Event Millis, "
