@@ -1,11 +1,15 @@
 """The base of everything that a user configures."""
 
-from collections.abc import Callable, Mapping
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_serializer
 
 from nextrow.engine.errors import NextrowError
+
+Overrides = Mapping[str, Any] | Iterable[str]
 
 
 class Settings(BaseModel):
@@ -20,6 +24,37 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise NextrowError(f"{source}: " + "; ".join(map(_describe, error.errors()))) from None
+
+    def changed(self, overrides: Overrides) -> Self:
+        """A copy with changes by dotted key, such as "terms.fee=0". They are checked together."""
+        values = self.model_dump(exclude_unset=True)
+        for key, value in override_pairs(overrides).items():
+            group, _, name = key.partition(".")
+            is_nested = name and isinstance(getattr(self, group, None), Settings)
+            values |= {group: values.get(group, {}) | {name: value}} if is_nested else {key: value}
+        return self.parse(values, "the settings")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise NextrowError(f"{path}: cannot read it as TOML: {error}") from None
+
+
+def override_pairs(overrides: Overrides) -> dict[str, Any]:
+    """From a dict, or from texts of KEY=VALUE with the value in TOML."""
+    return dict(overrides if isinstance(overrides, Mapping) else map(_parse_override, overrides))
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise NextrowError(f"cannot read the setting {text!r}; write it as KEY=VALUE")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), None if value.strip().lower() == "none" else value.strip()
 
 
 def _describe(fault: Any) -> str:

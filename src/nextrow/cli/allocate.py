@@ -95,7 +95,7 @@ def allocate(
     workers: Annotated[int | None, _option(_METHOD, "Processes at once.", "one a core")] = None,
 ) -> None:
     """Forecast a panel's missing targets, and share out a budget under a cap and a floor."""
-    from nextrow.experiment.config import override_pairs
+    from nextrow.settings import override_pairs
     from nextrow.studies.allocation.pipeline import run
 
     given = {name: value for name, value in context.params.items() if value is not None}

@@ -97,7 +97,7 @@ class Table(ABC):
         with progress(f"Reading {self.name}") as report:
             for batch in self._raw_batches(wanted, matrix):
                 converted = [
-                    self._numbers(batch.frame[column], batch.lines).cast(kind)
+                    self.numbers(batch.frame[column], batch.lines).cast(kind)
                     for column, found in batch.frame.schema.items()
                     if (kind := wanted[column]) is not None and found != kind
                 ]
@@ -124,13 +124,13 @@ class Table(ABC):
             exact = values.cast(pl.Int64, strict=False)
             if not exact.has_nulls():
                 return exact.to_numpy()
-        numbers = self._numbers(values, lines).cast(pl.Float64).to_numpy()
+        numbers = self.numbers(values, lines).cast(pl.Float64).to_numpy()
         self.refuse(np.isnan(numbers), lines, values.name, "the value is missing")
         not_whole = (numbers != np.rint(numbers)) | (np.abs(numbers) > 2**53)
         self.refuse(not_whole, lines, values.name, "the value must be a whole number")
         return numbers.astype(np.int64)
 
-    def _numbers(self, values: pl.Series, lines: np.ndarray) -> pl.Series:
+    def numbers(self, values: pl.Series, lines: np.ndarray) -> pl.Series:
         if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
             return values
         if values.dtype not in (pl.String, pl.Categorical, pl.Enum):

@@ -11,7 +11,7 @@ from nextrow.data.stand_in import expected_returns
 from nextrow.data.store import DayStore, StoreWriter, read_store
 from nextrow.engine.columns import some_of
 from nextrow.experiment.blending import Blender
-from nextrow.experiment.config import ConfigSource, Overrides
+from nextrow.experiment.config import ConfigSource
 from nextrow.experiment.judge import data_facts
 from nextrow.experiment.run_page import page_about
 from nextrow.experiment.setup import Experiment, folder_for, set_up
@@ -20,6 +20,7 @@ from nextrow.experiment.training import JobMaker, finish, workers_for
 from nextrow.files import PathLike
 from nextrow.progress import progress
 from nextrow.report.result import Result, check_outputs, publish
+from nextrow.settings import Overrides
 from nextrow.validation import leaks
 from nextrow.validation.folds import Span
 from nextrow.validation.leaks import Finding, FrameTransform

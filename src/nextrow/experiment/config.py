@@ -1,8 +1,7 @@
 """The settings of a run, from a preset or a TOML file."""
 
 import fnmatch
-import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union
 
@@ -19,11 +18,10 @@ from nextrow.features.targets import Targets, Task
 from nextrow.files import PathLike
 from nextrow.learners.registry import LEARNERS, AnyLearner
 from nextrow.learners.trees import TreeLearner
-from nextrow.settings import Settings
+from nextrow.settings import Overrides, Settings, override_pairs, read_toml
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
-Overrides = Mapping[str, Any] | Iterable[str]
 Condition = Literal["competition_columns", "competition_days", "competition_size"]
 ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
 
@@ -193,10 +191,7 @@ def load_config(
     source = "the config"
     if not isinstance(config, Config | Mapping):
         path = _preset_file(preset) if config is None else Path(config)
-        try:
-            config, source = tomllib.loads(path.read_text(encoding="utf-8-sig")), str(path)
-        except (OSError, ValueError) as error:
-            raise NextrowError(f"{path}: cannot read it as TOML: {error}") from None
+        config, source = read_toml(path), str(path)
     if isinstance(config, Config):
         loaded = config
     elif "extends" in config:
@@ -218,10 +213,6 @@ def load_config(
     loaded = _overriding(loaded, override_pairs(overrides))
     loaded._check_whole()
     return loaded
-
-
-def override_pairs(overrides: Overrides) -> dict[str, Any]:
-    return dict(overrides if isinstance(overrides, Mapping) else map(_parse_override, overrides))
 
 
 def _preset_file(name: str) -> Path:
@@ -267,16 +258,6 @@ def _named(values: Mapping[str, Any], pattern: str, setting: str | None) -> list
         for name in fnmatch.filter(values, pattern)
         if setting is None or setting in getattr(type(values[name]), "model_fields", ())
     ]
-
-
-def _parse_override(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise NextrowError(f"cannot read the setting {text!r}; write it as KEY=VALUE")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key.strip(), None if value.strip().lower() == "none" else value.strip()
 
 
 def _overridden(parent: Any, path: list[str], value: Any, source: str) -> Any:

@@ -14,7 +14,7 @@ from nextrow.data.store import DayStore
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment.blending import Blender
-from nextrow.experiment.config import ConfigSource, Overrides
+from nextrow.experiment.config import ConfigSource
 from nextrow.experiment.judge import data_facts
 from nextrow.experiment.run_page import page_about
 from nextrow.experiment.setup import folder_for, set_up
@@ -25,6 +25,7 @@ from nextrow.kaggle.replay import warmed_batch_stream, warmed_stream
 from nextrow.progress import progress
 from nextrow.report.plots import BLUE, literal
 from nextrow.report.result import Result, check_outputs, publish
+from nextrow.settings import Overrides
 from nextrow.validation.folds import Span
 from nextrow.validation.r2 import weighted_r2
 

@@ -10,7 +10,7 @@ from nextrow.engine.bundle import Bundle
 from nextrow.experiment import runs
 from nextrow.experiment.blending import Blender
 from nextrow.experiment.cluster import Backend
-from nextrow.experiment.config import REFIT_ON_ALL_DAYS, ConfigSource, Overrides, override_pairs
+from nextrow.experiment.config import REFIT_ON_ALL_DAYS, ConfigSource
 from nextrow.experiment.evaluation import batch_scores, check_parity, serve
 from nextrow.experiment.judge import Judge
 from nextrow.experiment.run_page import run_page
@@ -23,6 +23,7 @@ from nextrow.experiment.updates import tune_updates
 from nextrow.files import PathLike, locked
 from nextrow.kaggle.timing import latency_card
 from nextrow.report.result import check_outputs, publish
+from nextrow.settings import Overrides, override_pairs
 
 
 def run(

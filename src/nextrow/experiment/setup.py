@@ -12,18 +12,11 @@ from nextrow.data.prepare import open_store, require_returns
 from nextrow.data.stand_in import default_stand_in
 from nextrow.data.store import DayStore
 from nextrow.experiment.blending import Blender
-from nextrow.experiment.config import (
-    Config,
-    ConfigSource,
-    Overrides,
-    conditions_of,
-    for_batches,
-    load_config,
-    override_pairs,
-)
+from nextrow.experiment.config import Config, ConfigSource, conditions_of, for_batches, load_config
 from nextrow.experiment.plan import Plan, make_plan
 from nextrow.files import PathLike
 from nextrow.learners.registry import require_framework
+from nextrow.settings import Overrides, override_pairs
 
 
 class Experiment(NamedTuple):

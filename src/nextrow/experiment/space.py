@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import optuna
 
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.config import Overrides, override_pairs
 from nextrow.learners.learner import Learner
 from nextrow.learners.nets import NetLearner
+from nextrow.settings import Overrides, override_pairs
 
 _NETS = {
     "learning_rate": "2e-4..1e-2",

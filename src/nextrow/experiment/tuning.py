@@ -14,7 +14,7 @@ from nextrow.engine.errors import NextrowError
 from nextrow.experiment import trials
 from nextrow.experiment.blending import Blender, two_stage_mean
 from nextrow.experiment.cluster import Backend
-from nextrow.experiment.config import Config, ConfigSource, Overrides, for_batches, load_config
+from nextrow.experiment.config import Config, ConfigSource, for_batches, load_config
 from nextrow.experiment.jobs import NOT_FINITE, Job
 from nextrow.experiment.judge import Judge
 from nextrow.experiment.own_code import value_digest
@@ -27,6 +27,7 @@ from nextrow.experiment.workers import Workers
 from nextrow.files import PathLike, locked
 from nextrow.learners.registry import LEARNERS, require_framework
 from nextrow.report.result import Result, check_outputs, publish
+from nextrow.settings import Overrides
 
 CONFIG = "config.toml"
 Metric = Literal["auc", "utility", "profit", "r2"]

@@ -78,7 +78,7 @@ def test_early_stopping_restores_the_best_weights_and_sees_the_test_once(make_fr
 
 
 def test_it_learns_to_stay_flat_on_a_random_walk(small):
-    config = TraderConfig.changed(small)
+    config = TraderConfig().changed(small)
     split = split_tape(read_tape(synthetic_tape(20_000, trend=0)), config)
     learned = train_ppo(split, config, seed=0)
     assert learned.log[-1]["trading_rate"] < learned.log[0]["trading_rate"] / 2
@@ -87,14 +87,14 @@ def test_it_learns_to_stay_flat_on_a_random_walk(small):
 
 @pytest.mark.parametrize("spread", [0, 0.02])
 def test_flat_prices_give_no_nan(make_frame, small, spread):
-    config = TraderConfig.changed(small | {"ppo.n_iterations": 3, "terms.fee": spread})
+    config = TraderConfig().changed(small | {"ppo.n_iterations": 3, "terms.fee": spread})
     learned = train_ppo(split_tape(read_tape(make_frame([50] * 1000, spread))), config, seed=0)
     assert all(np.isfinite(weights).all() for weights in learned.weights.values())
     assert learned.validation_score <= 0
 
 
 def test_a_seed_repeats_and_leaves_torchs_own_alone(split, small):
-    config, state = TraderConfig.changed(small | {"ppo.n_iterations": 2}), torch.get_rng_state()
+    config, state = TraderConfig().changed(small | {"ppo.n_iterations": 2}), torch.get_rng_state()
     first, second, other = (train_ppo(split, config, seed).log for seed in (1, 1, 2))
     assert first == second != other
     assert torch.equal(state, torch.get_rng_state())

@@ -84,7 +84,7 @@ def test_one_symbol_is_chosen(make_frame):
         ({"size": -1}, "negative"),
         ({"size": np.nan}, "no trade has a size"),
         ({"action": "A"}, "no row is a trade"),
-        ({"ts_event": "1.7E+18"}, "lost digits"),
+        ({"ts_event": "1.7E+18"}, "has rounded it"),
         ({"ts_event": "noon"}, "row 1, column 'ts_event'"),
     ],
 )

@@ -1,6 +1,5 @@
 """The study's plots. Each draws on axes that it is given, so notebooks can use them too."""
 
-
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes

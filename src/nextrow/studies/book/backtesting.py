@@ -4,12 +4,13 @@ from typing import Any
 
 from nextrow.files import PathLike
 from nextrow.report.result import Result, check_outputs
+from nextrow.settings import Overrides
 from nextrow.studies.book.bars import open_bars
 from nextrow.studies.book.forecasts import forecasting
 from nextrow.studies.book.labels import bars_needed, check_length, walk_forward, with_targets
 from nextrow.studies.book.pages import BacktestPage
 from nextrow.studies.book.results import OUTPUTS, Evaluation
-from nextrow.studies.book.settings import Overrides, StudySettings
+from nextrow.studies.book.settings import StudySettings
 
 
 def backtest(

@@ -8,11 +8,12 @@ import polars as pl
 from nextrow.files import PathLike, staging
 from nextrow.report.page import Page
 from nextrow.report.result import Result, check_outputs, publish
+from nextrow.settings import Overrides
 from nextrow.studies.book import pages, plots
 from nextrow.studies.book.bars import BARS, BarStream, feed_facts, name_of
 from nextrow.studies.book.features import NOT_INPUTS
 from nextrow.studies.book.feeds import open_feed
-from nextrow.studies.book.settings import Overrides, StudySettings
+from nextrow.studies.book.settings import StudySettings
 
 
 def build_features(

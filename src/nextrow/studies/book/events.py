@@ -23,7 +23,6 @@ FILL = 10  # the order's next loss of `size` is a fill, and not a cancel
 CLEAR, HALT, RESUME = 11, 12, 13
 
 BUY, SELL = 1, -1
-SECOND = 10**9
 NO_TIME = -1  # the event gets the next time that the feed gives, so it is never known too early
 
 

@@ -14,6 +14,7 @@ from nextrow.experiment import search as searches
 from nextrow.files import PathLike, digest, digest_of_text, source_digest
 from nextrow.report.page import show
 from nextrow.report.result import Result, check_outputs
+from nextrow.settings import Overrides
 from nextrow.studies.book import plots, scoring, trading
 from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.bars import Bars, open_bars
@@ -21,7 +22,7 @@ from nextrow.studies.book.forecasts import Forecasts, forecasting
 from nextrow.studies.book.labels import Fold, bars_needed, check_length, walk_forward, with_targets
 from nextrow.studies.book.pages import BacktestPage, returns_line
 from nextrow.studies.book.results import OUTPUTS, Evaluation, as_toml, csv_writer
-from nextrow.studies.book.settings import Overrides, StudySettings
+from nextrow.studies.book.settings import StudySettings
 from nextrow.validation.folds import Span
 
 HISTORY, BEST = "parameter_tuning.csv", "best.toml"

@@ -1,17 +1,12 @@
 """What a user can change about the bars, and about the study."""
 
 import math
-import tomllib
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from nextrow.engine.errors import NextrowError
-from nextrow.settings import Settings
-
-Overrides = Mapping[str, Any] | Iterable[str]
+from nextrow.settings import Overrides, Settings, read_toml
 
 
 class BarSettings(Settings):
@@ -45,22 +40,8 @@ class BarSettings(Settings):
     @classmethod
     def load(cls, config: Any = None, overrides: Overrides = ()) -> Self:
         """The defaults, changed by a TOML file and then by overrides such as `model.rounds=50`."""
-        try:
-            values = tomllib.loads(Path(config).read_text("utf-8-sig")) if config else {}
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise NextrowError(f"{config}: it is not valid TOML ({error})") from None
-        settings = cls.parse(values, str(config))
-        return settings.changed(overrides) if overrides else settings
-
-    def changed(self, overrides: Overrides) -> Self:
-        from nextrow.experiment.config import override_pairs
-
-        values = self.model_dump(exclude_unset=True)
-        for key, value in override_pairs(overrides).items():
-            group, _, name = key.partition(".")
-            is_nested = name and isinstance(getattr(self, group, None), Settings)
-            values |= {group: values.get(group, {}) | {name: value}} if is_nested else {key: value}
-        return self.parse(values, "the settings")
+        values = read_toml(Path(config)) if config else {}
+        return cls.parse(values, str(config)).changed(overrides)
 
 
 class Model(Settings):

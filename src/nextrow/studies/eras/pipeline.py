@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from nextrow.data.table import Decimal
-from nextrow.experiment.config import Overrides, override_pairs
 from nextrow.experiment.workers import Call, call_apart
 from nextrow.extras import require
 from nextrow.files import PathLike, staging
 from nextrow.learners.learner import Learner
 from nextrow.progress import progress
 from nextrow.report.result import Result, check_outputs, publish
+from nextrow.settings import Overrides, override_pairs
 from nextrow.studies.eras import pages
 from nextrow.studies.eras.checking import Rivals, judge
 from nextrow.studies.eras.design import term_name

@@ -1,11 +1,9 @@
 """Everything that a user can set in the trader study."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from nextrow.engine.errors import NextrowError
 from nextrow.settings import Settings
 
 Count = Annotated[int, Field(ge=1, le=100_000)]
@@ -121,15 +119,3 @@ class TraderConfig(Settings):
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("seeds has the same seed twice")
         return self
-
-    @classmethod
-    def changed(cls, changes: Mapping[str, Any]) -> Self:
-        """The defaults, with changes by dotted key, such as {"terms.fee": 0}."""
-        values = cls().model_dump()
-        for key, value in changes.items():
-            section, _, name = key.rpartition(".")
-            table = values.get(section) if section else values
-            if not isinstance(table, dict):
-                raise NextrowError(f"the settings: unknown key {key!r}")
-            table[name] = value
-        return cls.parse(values, "the settings")

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.config import override_pairs
 from nextrow.experiment.workers import Call, call_apart
 from nextrow.extras import require
 from nextrow.files import PathLike
@@ -56,7 +55,7 @@ def train(
     workers : processes at once; by default one a core
     **reading : the options of `read_tape`, such as `spread`
     """
-    config = TraderConfig.changed(override_pairs(overrides))
+    config = TraderConfig().changed(overrides)
     require("talib", "The trader study")
     check_outputs(out, [FOLDER, CURVES])
     tape = as_tape(ticks, **reading)

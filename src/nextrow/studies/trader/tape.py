@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from nextrow.data.dates import DateOrder, parse_days
+from nextrow.data.dates import DateOrder
+from nextrow.data.instants import parse_instants
 from nextrow.data.sources import open_table
 from nextrow.data.table import Decimal, Table
 from nextrow.engine.columns import some_of
@@ -74,7 +75,7 @@ def read_tape(source: Any, **reading: Any) -> Tape:
     notes: list[str] = []
     keep, symbol = _choose_trades(table, frame, action, instrument, options.symbol, notes)
     frame, lines = frame.filter(keep), lines[keep]
-    times = _read_times(table, frame[time], lines, options.date_order)
+    times = parse_instants(table, frame[time], lines, options.date_order, allow_counts=True)
     order = _order_of_time(times, notes)
     frame, lines, times = frame[order], lines[order], times[order]
 
@@ -134,30 +135,6 @@ def _choose_trades(
     if symbol.upper() not in found:
         raise table.error(f"it has no trades of {symbol!r}, only of {some_of(found)}")
     return keep & (names == symbol.upper()).to_numpy(), symbol.upper()
-
-
-def _read_times(
-    table: Table, values: pl.Series, lines: np.ndarray, order: DateOrder | None
-) -> np.ndarray:
-    if isinstance(values.dtype, pl.Datetime):
-        table.refuse(values.is_null().to_numpy(), lines, values.name, "the time is missing")
-        return values.dt.epoch("ns").to_numpy()
-    text = values.cast(pl.String).str.strip_chars()
-    if text[:100].str.contains(r"^[\d.,]+([eE]\+?\d+)?$").any():
-        cause = "the time has lost digits, as a spreadsheet does it; export the file again"
-        table.refuse(text.str.contains("[eE]").fill_null(False).to_numpy(), lines, text.name, cause)
-        stamps = table.whole_numbers(text, lines)
-        while 1e8 < stamps.max() < 5e15:  # seconds, milliseconds or microseconds since 1970
-            stamps = stamps * 1000
-        return stamps
-    iso = text.str.replace(" ", "T").str.replace("Z$", "+00:00")
-    for form in ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f"):
-        parsed = iso.str.to_datetime(form, time_unit="ns", strict=False)
-        if not parsed.has_nulls() and iso.str.contains(r"^\d{4}-").all():
-            return parsed.dt.epoch("ns").to_numpy()
-    day, second = parse_days(table, text, lines, order)
-    midnight = pl.Series(day).cast(pl.String).str.to_datetime("%Y%m%d", time_unit="ns")
-    return midnight.dt.epoch("ns").to_numpy() + np.rint(1e9 * second).astype(np.int64)
 
 
 def _order_of_time(times: np.ndarray, notes: list[str]) -> np.ndarray:

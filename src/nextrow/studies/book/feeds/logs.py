@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.data.instants import unix_unit
 from nextrow.progress import progress
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events
-from nextrow.studies.book.feeds.rows import Reading, unix_unit
+from nextrow.studies.book.feeds.rows import Reading
 from nextrow.studies.book.feeds.tables import bitstamp_kinds
 from nextrow.studies.book.feeds.text import BareText
 

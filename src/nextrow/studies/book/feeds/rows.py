@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextrow.data.dates import DateOrder, parse_days
+from nextrow.data.dates import DateOrder
+from nextrow.data.instants import SECOND, parse_dated_times, parse_instants, refuse_rounded
 from nextrow.data.table import Table
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
-from nextrow.studies.book.events import SECOND
 from nextrow.studies.book.feeds.text import EventText
 
 
@@ -80,15 +80,8 @@ class Rows:
             exact = values.cast(pl.UInt64, strict=False)
             if not exact.has_nulls():
                 return exact.to_numpy().view(np.int64)
-        self._refuse_rounded(name)
+        refuse_rounded(self.table, values, self.lines)
         return self.table.whole_numbers(values, self.lines)
-
-    def _refuse_rounded(self, name: str) -> None:
-        """A spreadsheet saves six digits of a long number, which merges ids and stops the clock."""
-        if self[name].dtype == pl.String:
-            is_short = self[name].str.contains(r"^\d([.,]\d{1,5})?E\+\d\d$").fill_null(False)
-            cause = "a spreadsheet has rounded it, as in 1.43044E+12; use the file as it first was"
-            self.refuse(is_short.to_numpy() & (2 * is_short.sum() > len(is_short)), name, cause)
 
     def spellings(self, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct texts of a column, as they first appear, and which of them each row has."""
@@ -110,21 +103,16 @@ class Rows:
                 self.refuse(which == place, name, cause)
         return _spread(np.array([codes[text.strip().lower()] for text in texts], np.int8), which)
 
-    def dates(self, name: str, has_times: bool = False) -> np.ndarray:
-        """Nanoseconds since 1970, from dates in any spelling."""
+    def dates(self, name: str) -> np.ndarray:
+        """Each date's midnight in nanoseconds since 1970, from any spelling."""
         (texts, which), known = self.spellings(name), self.reading.dates
-        if has_times or not known.keys() >= set(texts):
+        if not known.keys() >= set(texts):
             firsts = np.maximum.accumulate(which).searchsorted(
                 np.arange(len(texts), dtype=which.dtype)
             )
             column, lines = pl.Series(self.columns[name], texts), self.lines[firsts]
-            days = parse_days(self.table, column, lines, self.reading.date_order)
-            is_odd = (days.day < 19700101) | (days.day > 22000101)
-            self.table.refuse(is_odd, lines, column.name, "it must be a date, such as 2021-04-17")
-            midnights = pl.Series(days.day).cast(pl.String).str.to_date("%Y%m%d").dt.epoch("ns")
-            if has_times:
-                return (midnights.to_numpy() + nanoseconds(days.second)).take(which)
-            known.update(zip(texts, midnights, strict=True))
+            times = parse_dated_times(self.table, column, lines, self.reading.date_order)
+            known.update(zip(texts, times - times % (86_400 * SECOND), strict=True))
         return _spread(np.array([known[text] for text in texts]), which)
 
     def time_of_day(self, name: str) -> np.ndarray:
@@ -140,58 +128,13 @@ class Rows:
         return times.cast(pl.Int64).to_numpy().take(which)
 
     def instants(self, name: str) -> np.ndarray:
-        """Nanoseconds since 1970, from Unix times of any unit, or from dates with times."""
-        values = self[name]
-        if values.dtype == pl.String and ":" in (values[0] or ""):
-            values = _iso_times(values)
-            if values.has_nulls():
-                return self.dates(name, has_times=True)
-        if values.dtype == pl.Datetime:
-            self.refuse(values.is_null().to_numpy(), name, "the time is missing")
-            return values.dt.epoch("ns").to_numpy()
-        if (
-            values.dtype == pl.String
-            and not (exact := values.cast(pl.Int64, strict=False)).has_nulls()
-        ):
-            values = exact
-        else:
-            self._refuse_rounded(name)
-        numbers = self.table._numbers(values, self.lines).to_numpy()
-        unit = unix_unit(np.nan_to_num(numbers[0]))
-        is_good = (numbers >= 10**17 // unit) & (numbers < 9 * 10**18 // unit)
-        self.refuse(~is_good, name, "it must be a Unix time like the others, or a date and time")
-        if numbers.dtype.kind == "f":
-            return np.rint(numbers * (unit / 1000)).astype(np.int64) * 1000
-        return numbers.astype(np.int64, copy=False) * unit
+        return parse_instants(self.table, self[name], self.lines, self.reading.date_order)
 
 
 def _numbered(values: pl.Series) -> tuple[list[Any], pl.Series]:
     distinct = values.unique(maintain_order=True)
     places = values.replace_strict(distinct, np.arange(len(distinct), dtype=np.uint32))
     return distinct.to_list(), places
-
-
-def _iso_times(texts: pl.Series) -> pl.Series:
-    """In UTC, with null for another spelling."""
-    for form in (
-        "%Y-%m-%dT%H:%M:%S%.fZ",
-        "%Y-%m-%d %H:%M:%S%.f",
-        "%Y-%m-%dT%H:%M:%S%.f",
-        "%Y-%m-%d %H:%M:%S%.f%#z",
-        "%Y-%m-%dT%H:%M:%S%.f%#z",
-    ):
-        if not texts[:1].str.to_datetime(form, strict=False).has_nulls():
-            break
-    return texts.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
-
-
-def unix_unit(time: float) -> int:
-    """Nanoseconds in the unit of a Unix time: a second, or a thousandth, and so on."""
-    return next((unit for unit in (SECOND, 10**6, 10**3) if time < 10**20 // unit), 1)
-
-
-def nanoseconds(seconds: np.ndarray) -> np.ndarray:
-    return np.rint(seconds * SECOND).astype(np.int64)
 
 
 def _spread(values: np.ndarray, which: np.ndarray) -> np.ndarray:

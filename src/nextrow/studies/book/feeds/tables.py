@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from nextrow.data.instants import nanoseconds
 from nextrow.data.table import Table
 from nextrow.engine.columns import column_key
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events
-from nextrow.studies.book.feeds.rows import Reading, Rows, nanoseconds, read_rows
+from nextrow.studies.book.feeds.rows import Reading, Rows, read_rows
 
 LOBSTER_COLUMNS = ("time", "type", "order_id", "size", "price", "direction")
 

@@ -1,6 +1,7 @@
 """Run the clock over events: observe quotes, and close bars on a gap-free grid."""
 
-from nextrow.studies.book.events import SECOND, Events
+from nextrow.data.instants import SECOND
+from nextrow.studies.book.events import Events
 from nextrow.studies.book.rebuild import ladder
 from nextrow.studies.book.rebuild.flow import apply_event
 from nextrow.studies.book.rebuild.state import ASKS, BIDS, LONG_AGO, Book, rebuild_kernel, step

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrow.studies.book.events import SECOND, Events, Feed
+from nextrow.data.instants import SECOND
+from nextrow.studies.book.events import Events, Feed
 from nextrow.studies.book.rebuild import clock
 from nextrow.studies.book.rebuild.ladder import insert_orders
 from nextrow.studies.book.rebuild.state import (
