@@ -74,7 +74,7 @@ def train(
         name: list(map(test.market.play, actions[name])) for name in LABELS if name in actions
     }
     agent_gains = np.mean([test.market.gains(ledger) for ledger in ledgers[AGENT]], axis=0)
-    strategies = {
+    strategies: dict[str, dict[str, Any]] = {
         name: score(tape, test, ledgers[name], agent_gains) if name in ledgers else {"pnl": None}
         for name in LABELS
     }
