@@ -168,8 +168,10 @@ def _describe_data(metrics: Metrics) -> str:
 
 def _describe_allocation(metrics: Metrics) -> str:
     facts, options = metrics["allocation"], metrics["options"]
+    # A soft allocation stays a hair under the budget, and should read as all of it.
+    total = float(f"{facts['total']:.9g}")
     text = (
-        f"{show(facts['total'])} of {show(options['budget'])} units by the {options['rule']} rule; "
+        f"{show(total)} of {show(options['budget'])} units by the {options['rule']} rule; "
         f"{facts['n_full_rows']:,} rows get the cap of {show(options['cap'])}, and "
         f"{facts['n_empty_rows']:,} get nothing."
     )
