@@ -21,8 +21,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The speed benchmarks. ALL=1 adds those of accuracy and memory, which take hours.
 benchmarks: $(INSTALLED)
-	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit; done
+	$(BIN)/python benchmarks/run_all.py $(if $(ALL),--all)
 
 # Refresh the notebooks' outputs. With NEXTROW_SMALL=1 they are only checked, at a small size.
 notebooks: $(INSTALLED)

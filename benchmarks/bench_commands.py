@@ -1,7 +1,8 @@
 """Each command whole, start-up included, at a usual size and at ten times that.
 
-The data is synthetic. Training is cut short, so the figures show how the rest grows. The memory is
-the peak of all a command's processes together. Name some groups to run only those.
+The data is synthetic. Training on rows and batches is cut short, so that the figures show how the
+rest grows; the studies have their defaults. The memory is the peak of all a command's processes
+together. Name some groups, such as `book`, to run only those.
 """
 
 import os
@@ -35,29 +36,29 @@ def rows(times, _):
 def batches(times, _):
     size = f"--protocol batches --rows {600_000 * times}"
     yield "data synth, 600,000 rows in batches", f"data synth {size} --out b.parquet"
+    yield "data prepare, on batches", "data prepare b.parquet"
     yield "run, on batches", f"run b.parquet {SHORT} --out run"
-    yield "replay, 20 days of batches", "replay run b.parquet --days 480-"
+    yield "replay, 100 days of batches", "replay run b.parquet --days 400-"
+    yield "score, on batches", "score submission.parquet b.parquet"
+    yield "kernel, for batches", "kernel run --user someone --data b.parquet --out kernel"
 
 
 def eras(times, _):
-    files = "e/train.csv e/tournament.csv"
     yield "eras synth, 1,000 rows an era", f"eras synth --rows {1000 * times} --out e"
-    yield "eras run", f"eras run {files} --set epochs=2 --out run"
+    yield "eras run", "eras run e/train.csv e/tournament.csv --out run"
     yield "eras check", "eras check run/submission.csv e/tournament.csv --train e/train.csv"
 
 
 def book(times, _):
-    short = "--set model.rounds=20"
     yield "book synth, 12 hours", f"book synth --hours {12 * times} --out events.csv"
     yield "book features", "book features events.csv --out bars"
-    yield "book backtest", f"book backtest bars/bars.parquet {short}"
-    yield "book search, 2 trials", f"book search bars/bars.parquet --trials 2 {short}"
+    yield "book backtest", "book backtest events.csv"
+    yield "book search, 5 trials", "book search bars --trials 5"
 
 
 def trader(times, _):
-    short = " ".join(f"--set {name}.n_iterations=5" for name in ("ppo", "supervised", "sb3"))
     yield "trader synth, 60,000 trades", f"trader synth --trades {60_000 * times} --out tape.csv"
-    yield "trader train", f"trader train tape.csv --seeds 1 {short} --out agent"
+    yield "trader train", "trader train tape.csv --out agent"
     yield "trader recommend", "trader recommend agent tape.csv"
 
 

@@ -6,29 +6,18 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from nextrow.cli.options import Sets
+from nextrow.cli.options import DateOrder, Decimal, Sets, Symbol
 from nextrow.studies import book
 
 app = typer.Typer(
     help="Order-book timing: from raw events to a backtest after costs.", no_args_is_help=True
 )
 
-_READING = "Reading the events"
 Events = Annotated[Path, Argument(help="Gemini, Bitstamp, Databento MBO or LOBSTER events.")]
 EventsOrBars = Annotated[Path, Argument(help="Events, or the bars that `features` made of them.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings; see docs/book.md.")]
 Workers = Annotated[int | None, Option(help="Folds at once.", show_default="one a core")]
-Symbol = Annotated[
-    str | None, Option(help="The symbol to keep, if there are several.", rich_help_panel=_READING)
-]
-Decimal = Annotated[
-    str | None,
-    Option(help="The decimal mark, . or , if it is ambiguous.", rich_help_panel=_READING),
-]
-DateOrder = Annotated[
-    str | None, Option(help="dmy, mdy or ymd, if dates are ambiguous.", rich_help_panel=_READING)
-]
 
 
 @app.command()

@@ -6,16 +6,12 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from nextrow.cli.options import READING, Decimal, in_panel
 from nextrow.studies import eras
 
 app = typer.Typer(help="Era tournaments, such as Numerai's.", no_args_is_help=True)
 
-_READING, _METHOD = "Reading the data", "The method (0 skips a step)"
-
-
-def _in_panel(panel: str, text: str, default: str | bool = True) -> Any:
-    return Option(help=text, rich_help_panel=panel, show_default=default)
-
+_METHOD = "The method (0 skips a step)"
 
 Out = Annotated[Path, Option(help="A folder for the results.")]
 Against = Annotated[
@@ -23,13 +19,10 @@ Against = Annotated[
 ]
 MetaModel = Annotated[Path | None, Option(help="The meta model's predictions, for MMC.")]
 Target = Annotated[
-    str | None, _in_panel(_READING, "The target column.", "target, or the first target_*")
+    str | None, in_panel(READING, "The target column.", "target, or the first target_*")
 ]
 Features = Annotated[
-    str | None, _in_panel(_READING, "Columns or patterns, parted by commas.", "feature*")
-]
-Decimal = Annotated[
-    str | None, _in_panel(_READING, "The decimal mark, . or , if a file is ambiguous.")
+    str | None, in_panel(READING, "Columns or patterns, parted by commas.", "feature*")
 ]
 
 
@@ -49,20 +42,20 @@ def run(
     against: Against = None,
     meta_model: MetaModel = None,
     parquet: Annotated[bool, Option("--parquet", help="Write submission.parquet instead.")] = False,
-    terms: Annotated[int, _in_panel(_METHOD, "The most squares, cubes and products to add.")] = 17,
+    terms: Annotated[int, in_panel(_METHOD, "The most squares, cubes and products to add.")] = 17,
     keep_above: Annotated[
-        float, _in_panel(_METHOD, "Keep the training rows whose adversarial score is above this.")
+        float, in_panel(_METHOD, "Keep the training rows whose adversarial score is above this.")
     ] = 0.4,
-    neighbours: Annotated[int, _in_panel(_METHOD, "How many give a row its score.")] = 100,
+    neighbours: Annotated[int, in_panel(_METHOD, "How many give a row its score.")] = 100,
     worst_eras: Annotated[
         int | None,
-        _in_panel(_METHOD, "Validation eras to add to training.", "half of the earlier half"),
+        in_panel(_METHOD, "Validation eras to add to training.", "half of the earlier half"),
     ] = None,
     gap: Annotated[
-        int | None, _in_panel(_METHOD, "Eras to purge at each split.", "the target's horizon")
+        int | None, in_panel(_METHOD, "Eras to purge at each split.", "the target's horizon")
     ] = None,
     stop_share: Annotated[
-        float, _in_panel(_METHOD, "The share of training eras for early stopping.")
+        float, in_panel(_METHOD, "The share of training eras for early stopping.")
     ] = 0.25,
     seed: int = 0,
     target: Target = None,

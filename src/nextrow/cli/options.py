@@ -15,6 +15,7 @@ TrustCode = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
+READING = "Reading the data"
 _HELP = {
     "day": "The day column.",
     "weight": "The weight column, or 1 for equal weights.",
@@ -30,6 +31,16 @@ _HELP = {
 }
 
 
+def in_panel(panel: str, text: str, default: str | bool = True) -> Any:
+    """An option in one of the help's panels. `default` is the text to show for it."""
+    return typer.Option(help=text, rich_help_panel=panel, show_default=default)
+
+
+Decimal = Annotated[str | None, in_panel(READING, _HELP["decimal"])]
+DateOrder = Annotated[str | None, in_panel(READING, _HELP["date_order"])]
+Symbol = Annotated[str | None, in_panel(READING, "Which instrument, if the file has several.")]
+
+
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show the options on a command, which takes those that were given as `**options`."""
 
@@ -43,9 +54,7 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[
-                str | None, typer.Option(help=text, rich_help_panel="Reading the data")
-            ],
+            annotation=Annotated[str | None, in_panel(READING, text)],
         )
         for name, text in _HELP.items()
     ]

@@ -8,20 +8,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from nextrow.cli.options import AsJson, Sets
+from nextrow.cli.options import READING, AsJson, DateOrder, Decimal, Sets, Symbol, in_panel
 
 app = typer.Typer(help="A Transformer trained by PPO, beside its baselines.", no_args_is_help=True)
 
-
-def _reading(text: str) -> typer.models.OptionInfo:
-    return Option(help=text, rich_help_panel="Reading the data")
-
-
 Ticks = Annotated[Path, Argument(help="Trades with the quote before each, as Databento's tbbo.")]
-Spread = Annotated[float | None, _reading("In dollars, for a file that lacks a bid or an ask.")]
-Symbol = Annotated[str | None, _reading("Which instrument, if the file has several.")]
-Decimal = Annotated[str | None, _reading("The decimal mark, . or , if the file is ambiguous.")]
-DateOrder = Annotated[str | None, _reading("dmy, mdy or ymd, if the dates are ambiguous.")]
+Spread = Annotated[
+    float | None, in_panel(READING, "In dollars, for a file that lacks a bid or an ask.")
+]
 
 
 @app.command()
