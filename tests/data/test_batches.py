@@ -115,6 +115,16 @@ def test_prices_show_only_the_return_that_is_known_a_day_later():
     np.testing.assert_allclose(labels, [[0.1], [-0.1]])
 
 
+@pytest.mark.parametrize("names", [{"symbol": "stock"}, {"day": "session"}])
+def test_a_column_under_another_name_still_gives_batches(frame, names):
+    renamed = frame.rename({{"day": "date_id"}.get(k, "symbol_id"): v for k, v in names.items()})
+    same_rows(load_data(renamed, **names), load_data(frame))
+
+
+def test_no_pattern_takes_a_column_that_kaggle_does_not_show(folder):
+    assert load_data(folder, features="*").schema.features == load_data(folder).schema.features
+
+
 def test_only_batches_need_the_second_format(frame):
     released = json.loads(
         (Path(__file__).parents[1] / "released/format-1/store/store.json").read_bytes()

@@ -40,6 +40,17 @@ def test_the_winner_of_a_search_is_run_and_paired_by_r2(data, trees):
         nextrow.select([first, second], "selected")
 
 
+def test_a_search_refuses_a_value_that_a_run_would_replace(data, trees):
+    with pytest.raises(NextrowError, match="would not use loss_weight = 'equal'"):
+        nextrow.tune(data, config=trees(), vary={"loss_weight": ["log_weight", "equal"]})
+
+
+def test_labels_in_a_large_unit_pass_parity(data, trees):
+    frame = pd.read_parquet(data).eval("responder_6 = 1e7 * responder_6")
+    parity = nextrow.run(frame, config=trees(), workers=1).metrics["parity"]
+    assert 1e-4 < parity["max_score_diff"] < 0.1
+
+
 def test_importance_finds_the_planted_feature(data, trees):
     found = nextrow.importance(data, config=trees(), n_rows=220, workers=1)
     assert found.metrics["features"][0]["name"] == "feature_1"

@@ -90,6 +90,11 @@ def test_updates_raise_r2_under_drift_and_the_replay_agrees(run, data):
     assert "In sample" in repr(nextrow.replay(run.folder, data, "68-70"))
 
 
+def test_a_replay_needs_the_labels_that_the_bundle_is_shown(run, data):
+    with pytest.raises(NextrowError, match="read as 'responder_3', but the bundle predicts"):
+        nextrow.replay(run.folder, data, "89", returns="responder_3")
+
+
 def test_the_gain_that_the_folds_chose_is_what_a_stream_serves(run, data):
     config, store, plan, _ = set_up(data, "", CONFIG, (), {})
     (jobs,) = JobMaker(config, store, plan, run.folder / "jobs").by_fold()

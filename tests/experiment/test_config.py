@@ -76,3 +76,9 @@ def test_changes_to_a_preset_survive_its_conditions():
         load_config("semper-augustus", None, changes)
     with pytest.raises(NextrowError, match="unknown key 'residual_mpl'"):
         load_config(overrides=["models.residual_mpl=none"])
+
+
+def test_a_cleared_value_stays_cleared_in_toml(tmp_path):
+    config = load_config(overrides=["models.residual_mlp.clip_norm=none"])
+    (tmp_path / "saved.toml").write_text(config.to_toml())
+    assert not load_config(config=tmp_path / "saved.toml").models["residual_mlp"].clip_norm

@@ -46,6 +46,13 @@ def test_missing_features_and_days_are_named(finished_run, table):
         nextrow.replay(finished_run.bundle, table, "490-499")
 
 
+def test_a_script_does_not_remember_an_earlier_replay_through_its_own_modules(stand_in):
+    Path("memory.py").write_text("days = set()")
+    Path("kernel.py").write_text(KERNEL.replace("days = set()", "from memory import days"))
+    for _ in range(2):
+        assert not nextrow.replay_script("kernel.py", stand_in, "90", warm_days=0).action.any()
+
+
 def test_a_script_runs_as_it_is_and_is_warmed(stand_in, table):
     Path("kernel.py").write_text(KERNEL)
     outcome = nextrow.replay_script("kernel.py", stand_in, 99)

@@ -64,7 +64,10 @@ def parse_dated_times(
     is_odd = (day < 19700101) | (day > 22000101)
     table.refuse(is_odd, lines, text.name, "it must be a date, such as 2021-04-17")
     midnights = pl.Series(day).cast(pl.String).str.to_date("%Y%m%d").dt.epoch("ns")
-    return midnights.to_numpy() + nanoseconds(second)
+    zone = text.cast(pl.String).str.extract_groups(r":\d.*([+-])(\d\d):?(\d\d)\s*$").struct.unnest()
+    sign, hours, minutes = (part.fill_null("0") for part in zone)
+    ahead = (sign + "1").cast(int) * (3600 * hours.cast(int) + 60 * minutes.cast(int))
+    return midnights.to_numpy() + nanoseconds(second - ahead.to_numpy())
 
 
 def refuse_rounded(table: Table, values: pl.Series, lines: np.ndarray) -> None:

@@ -31,7 +31,13 @@ def is_batched(table: Table, options: DataOptions, like: Schema | None) -> bool:
         return like.is_batched
     if options.protocol:
         return options.protocol == "batches"
-    return bool(options.time) or all(map(table.find, (DATE_ID, TIME_ID, SYMBOL_ID)))
+    has_ids = all(map(table.find, (DATE_ID, TIME_ID, SYMBOL_ID)))
+    # A day or a symbol under another name still leaves the other two as the 2024 layout has them.
+    is_renamed = table.find(TIME_ID) and (
+        (options.symbol and (options.day or table.find(DATE_ID)))
+        or (options.day and table.find(SYMBOL_ID) and table.find(TARGET))
+    )
+    return bool(options.time or has_ids or is_renamed)
 
 
 def find_schema(table: Table, options: DataOptions, like: Schema | None = None) -> Schema:
@@ -58,7 +64,7 @@ def find_schema(table: Table, options: DataOptions, like: Schema | None = None) 
     if len(set(roles)) < len(roles):
         raise table.error("one column is named for two roles, such as the day and a return")
     reserved = {*roles, "date", "weight", ID_COLUMN}
-    reserved |= {ROW_ID, DATE_ID, TIME_ID, SYMBOL_ID, "is_scored"} if ids else set()
+    reserved |= {ROW_ID, DATE_ID, TIME_ID, SYMBOL_ID, "is_scored", "partition_id"} if ids else set()
     if like:
         features = like.features
         table.require(features, "; the bundle was trained on it")

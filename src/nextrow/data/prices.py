@@ -10,7 +10,7 @@ import polars as pl
 from nextrow.data.dates import parse_days
 from nextrow.data.opportunities import refuse_repeats
 from nextrow.data.schema import DataOptions
-from nextrow.data.table import Table, Wanted
+from nextrow.data.table import Table, Wanted, is_saved_index
 from nextrow.days import FIRST_CALENDAR_DAY
 from nextrow.engine.columns import column_key, some_of
 
@@ -28,7 +28,6 @@ _FIELD_NAMES = {
 }
 _FIELDS = {column_key(name): field for field, names in _FIELD_NAMES.items() for name in names}
 _PAIR = re.compile(r"""\(['"](.*)['"], ['"](.*)['"]\)$""")
-_SAVED_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|index|level_\d+")
 _NOT_PRICES = (
     "; if this is not a table of prices, name its columns with --day, --weight, --returns "
     "and --features"
@@ -85,7 +84,7 @@ def _read_wide(table: Table, options: DataOptions, day: str | None) -> Panel:
     others = [
         column
         for column in table.columns
-        if column != (day or table.columns[0]) and not _SAVED_INDEX.fullmatch(column)
+        if column != (day or table.columns[0]) and not is_saved_index(column)
     ]
     # One such name may be a stock's, as LOW is. Two are the fields of a single stock.
     named = [_FIELDS[key] for key in map(column_key, others) if key in _FIELDS]

@@ -10,6 +10,10 @@ from nextrow.data.table import PARQUET_SUFFIXES, Decimal, Table
 from nextrow.engine.errors import NextrowError
 from nextrow.files import digest, digest_of_text
 
+_FEATHER_SUFFIXES = (".feather", ".ftr", ".arrow", ".ipc")
+_UNREAD_SUFFIXES = (".xls", ".xlsx", ".ods", ".pkl", ".pickle")
+BINARY_SUFFIXES = (*PARQUET_SUFFIXES, *_FEATHER_SUFFIXES, *_UNREAD_SUFFIXES)
+
 
 def open_table(source: Any, decimal: Decimal | None = None) -> Table:
     """Open a CSV, parquet or feather file, a folder of parquet files, or a data frame."""
@@ -29,13 +33,13 @@ def open_table(source: Any, decimal: Decimal | None = None) -> Table:
     if path.stat().st_size == 0:
         raise NextrowError(f"{path}: the file is empty")
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".xlsx", ".ods", ".pkl", ".pickle"):
+    if suffix in _UNREAD_SUFFIXES:
         raise NextrowError(f"{path}: {suffix} files are not read; save the table as CSV or parquet")
     if suffix in PARQUET_SUFFIXES:
         from nextrow.data.arrow_table import parquet_table
 
         return parquet_table(path)
-    if suffix in (".feather", ".ftr", ".arrow", ".ipc"):
+    if suffix in _FEATHER_SUFFIXES:
         from nextrow.data.arrow_table import feather_table
 
         return feather_table(path)

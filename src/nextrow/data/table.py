@@ -38,6 +38,11 @@ def number_pattern(decimal: Decimal) -> str:
     return rf"^[+-]?(?:\d+|[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+)?(?:\{decimal}\d*)?(?:e[+-]?\d+)?$"
 
 
+def is_saved_index(column: str) -> bool:
+    """Whether it is a name that pandas or a spreadsheet gives to a column of row numbers."""
+    return bool(re.fullmatch(r"Unnamed: \d+|__index_level_\d+__|index|level_\d+", column))
+
+
 def natural_order(key: str) -> list[str]:
     """Sorts feature_2 before feature_10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]

@@ -8,6 +8,7 @@ import numpy as np
 from nextrow.data.store import DayStore
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.errors import NextrowError
+from nextrow.features.targets import Task
 from nextrow.kaggle.replay import serve_batches, warmed_stream
 from nextrow.progress import progress
 
@@ -63,14 +64,22 @@ def batch_scores(bundle: Bundle, store: DayStore) -> np.ndarray:
 
 
 def check_parity(
-    served: Served, reference: np.ndarray, threshold: float, store: DayStore, rows: slice
+    served: Served,
+    reference: np.ndarray,
+    threshold: float,
+    store: DayStore,
+    rows: slice,
+    task: Task = "classification",
 ) -> dict[str, Any]:
     """Raise unless the engine served what the frameworks predict."""
+    # A regressor answers in its label's unit, and float32 cannot hold 1e-4 of a large one.
+    size = np.sqrt(np.mean(store.resp[rows] ** 2)) if task == "regression" else 1.0
+    tolerance = PARITY_TOLERANCE * max(1.0, float(size))
     difference = np.nan_to_num(np.abs(served.score - reference), nan=np.inf)
     wanted = (reference >= threshold) & (store.weight[rows] > 0)
-    clear = np.abs(reference - threshold) > PARITY_TOLERANCE
+    clear = np.abs(reference - threshold) > tolerance
     n_mismatches, worst = int(((served.action != wanted) & clear).sum()), int(difference.argmax())
-    if n_mismatches or difference[worst] > PARITY_TOLERANCE:
+    if n_mismatches or difference[worst] > tolerance:
         raise NextrowError(
             f"parity failed, so no bundle was written: {n_mismatches} actions differ, and at ts_id "
             f"{store.ts_id[rows][worst]} the engine scores {served.score[worst]:.6f} where the "
@@ -81,5 +90,5 @@ def check_parity(
         "max_score_diff": float(difference[worst]),
         "action_mismatches": n_mismatches,
         "n_rows": len(difference),
-        "tolerance": PARITY_TOLERANCE,
+        "tolerance": tolerance,
     }

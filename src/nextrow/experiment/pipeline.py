@@ -90,7 +90,7 @@ def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray 
         parts = [job.member() for job in members], blend, store.schema.model_dump()
         bundle = outputs[runs.BUNDLE] = Bundle(*parts, plan.last_day_seen, updates)
         served = serve(bundle, store, span)
-        parity = check_parity(served, score, blend.threshold, store, span)
+        parity = check_parity(served, score, blend.threshold, store, span, blender.config.task)
         score, seconds, updated = served.score, served.seconds, served.updated
         if not plan.holdout and blender.config.serve == "refit" and not is_batched:
             all_rows = np.arange(len(store))

@@ -84,7 +84,8 @@ def select(
     served, reference = serve(bundle, store, span), _frameworks_score(sizes, choice.blend.keep)
     parity = None
     if reference is not None:
-        parity = check_parity(served, reference, bundle.threshold, store, span)
+        task = first.metrics["config"]["task"]
+        parity = check_parity(served, reference, bundle.threshold, store, span, task)
     out_of_fold = selector.frame(choice.families, choice.blend)
     outputs: dict[str, Any] = {runs.BUNDLE: bundle, runs.OUT_OF_FOLD: out_of_fold}
     if first.metrics["holdout"]:

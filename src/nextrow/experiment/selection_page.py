@@ -7,7 +7,7 @@ import numpy as np
 from nextrow.experiment.run_page import add_headline, add_luck, add_serving, page_about
 from nextrow.experiment.summary import describe_selection
 from nextrow.report.page import Page
-from nextrow.report.plots import BLUE, GREY, ORANGE
+from nextrow.report.plots import BLUE, GREY, ORANGE, legend_above
 
 
 def selection_page(metrics: dict[str, Any], trades: Any, seconds: np.ndarray) -> Page:
@@ -49,7 +49,7 @@ def plot_utility_and_latency(axes: Any, selection: dict[str, Any]) -> None:
     if selection["budget_us"]:
         axes.axvline(selection["budget_us"], color="black", linestyle="--", label="budget")
     axes.set(xlabel="microseconds a row", ylabel="utility, out of fold", xlim=(0, None))
-    axes.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    legend_above(axes)
 
 
 def _frontier(tried: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -77,7 +77,9 @@ def tune(
     space = space_for(settings.models[family], vary)
     for key, span in space.items():
         for value in span:
-            _changed(settings, family, {key: value})
+            tried = _changed(settings, family, {key: value})
+            if is_batched and for_batches(tried, store.schema.returns[0])[0] != tried:
+                raise NextrowError(f"a run on batches would not use {key} = {value!r}")
 
     learner = settings.models[family].model_copy(update={"regime": "all"})
     alone = settings.model_copy(update={"models": {family: learner}, "serve": "refit"})

@@ -9,7 +9,7 @@ from nextrow.experiment.run_page import add_luck, figures, page_about
 from nextrow.experiment.space import describe_values
 from nextrow.experiment.summary import describe_data
 from nextrow.report.page import Page
-from nextrow.report.plots import BLUE, GREY, ORANGE
+from nextrow.report.plots import BLUE, GREY, ORANGE, legend_above
 from nextrow.report.result import Summary
 from nextrow.validation.luck import describe_luck
 
@@ -70,4 +70,4 @@ def plot_history(axes: Any, metrics: dict[str, Any]) -> None:
     axes.axhline(start, color="black", linewidth=0.6, label="as given")
     axes.set(xlabel="trial", ylabel=metrics["metric"])
     axes.locator_params(axis="x", integer=True)
-    axes.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    legend_above(axes)

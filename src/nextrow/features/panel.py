@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from nextrow.engine.columns import SYMBOL_ID, TIME_ID
+from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import INPUT, MOST_WINDOW, Program
 from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Transform
 
@@ -68,11 +69,11 @@ class Ids(Transform):
     columns: tuple[Literal["time_id", "symbol_id"], ...] = Field(default=("time_id",), min_length=1)
 
     def fit(self, inputs: Inputs) -> Step:
-        program, places = (
-            Program(len(inputs.columns)),
-            map([TIME_ID, SYMBOL_ID].index, self.columns),
-        )
-        program.add("concat", INPUT, program.take(list(places), program.add("ids", INPUT)))
+        if SYMBOL_ID in self.columns and inputs.schema.kind == "prices":
+            raise NextrowError("a stock's symbol_id is its place in one file, so it is no feature")
+        program = Program(len(inputs.columns))
+        places = [[TIME_ID, SYMBOL_ID].index(name) for name in self.columns]
+        program.add("concat", INPUT, program.take(places, program.add("ids", INPUT)))
         return Step(program, [*inputs.columns, *map(Column, self.columns)])
 
 

@@ -12,6 +12,7 @@ from nextrow.data.schema import DataOptions, Schema
 from nextrow.data.store import DayStore, release
 from nextrow.engine.batch_stream import BatchStream
 from nextrow.engine.bundle import Bundle, load_bundle
+from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.serving import endpoint, play
 from nextrow.engine.stream import Stream
@@ -85,6 +86,13 @@ def _serve_rows(bundle: Bundle, store: DayStore, rows: slice, out: PathLike | No
 
 def serve_batches(bundle: Bundle, store: DayStore, rows: slice, out: PathLike | None) -> Forecast:
     """Updates begin with the first of these days, as they do in a kernel."""
+    wanted, found = ([*map(column_key, names)] for names in (bundle.labels, store.schema.labels))
+    if found and (found[0] != wanted[0] or not set(wanted) <= set(found)):
+        raise NextrowError(
+            f"{store.name}: its labels are read as {some_of(found)}, but the bundle predicts "
+            f"{wanted[0]!r} and is shown {some_of(wanted)}; give the file with those column names, "
+            "and no --returns"
+        )
     stream, parts = warmed_batch_stream(bundle, store, rows.start), []
 
     def answer(test: pl.DataFrame, lags: pl.DataFrame | None) -> np.ndarray:

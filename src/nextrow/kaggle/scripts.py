@@ -62,10 +62,9 @@ def _run(script: Path, package: str, part: str, contents: dict[str, Any]) -> Non
     module, names = ModuleType(package), (package, f"{package}.{part}")
     vars(module).update(contents | {part: module})
     sys.modules.update(dict.fromkeys(names, module))
+    folder, known = script.absolute().parent, set(sys.modules)
     try:
-        with patch.multiple(
-            sys, argv=[str(script)], path=[str(script.absolute().parent), *sys.path]
-        ):
+        with patch.multiple(sys, argv=[str(script)], path=[str(folder), *sys.path]):
             runpy.run_path(str(script), run_name="__main__")
     except SystemExit as stop:
         if stop.code:
@@ -73,8 +72,19 @@ def _run(script: Path, package: str, part: str, contents: dict[str, Any]) -> Non
     except Exception as error:
         raise NextrowError(_describe_failure(script, error)) from error
     finally:
-        for name in names:
+        for name in (*names, *_own_modules(folder, known)):
             sys.modules.pop(name, None)
+
+
+def _own_modules(folder: Path, known: set[str]) -> list[str]:
+    """Those that the script brought from beside it. They may remember the days that they saw."""
+
+    def is_own(name: str) -> bool:
+        top = name.partition(".")[0]
+        file = Path(getattr(sys.modules[name], "__file__", None) or "")
+        return top not in known and (file == folder / f"{top}.py" or folder / top in file.parents)
+
+    return list(filter(is_own, sys.modules.keys() - known))
 
 
 def _describe_failure(script: Path, error: Exception) -> str:

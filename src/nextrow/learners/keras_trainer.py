@@ -35,7 +35,7 @@ class KerasTrainer(Trainer):
         self._net = learner.build(training)
         self._net(training.train.features[:2].astype(np.float32))
         self._optimiser = RectifiedAdam(
-            weight_decay=learner.weight_decay or None, global_clipnorm=learner.clip_norm
+            weight_decay=learner.weight_decay or None, global_clipnorm=learner.clip_norm or None
         )
         self._optimiser.build(self._net.trainable_variables)
         # XLA is left off here: on a CPU its matrix products are slower than oneDNN's.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from scipy.special import expit
 
 from nextrow.engine.errors import NextrowError
@@ -19,6 +19,8 @@ from nextrow.learners.fine_tuning import FineTuning
 from nextrow.learners.learner import Examples, Fitted, Learner, Training
 
 Dropout = Annotated[float, Field(ge=0, lt=1)]
+# No clipping is kept as 0, since TOML has no none.
+ClipNorm = Annotated[float, Field(ge=0), BeforeValidator(lambda norm: norm or 0)]
 WITH_SPIKE_CODES = (SpikeCodes(), PastDayMean(), Standardize())
 
 _PREDICT_ROWS = 2048
@@ -71,7 +73,7 @@ class NetLearner(Learner):
     restart_epochs: int | None = Field(default=None, ge=1)
     weight_decay: float = Field(default=0.0, ge=0)
     label_smoothing: float = Field(default=0.005, ge=0, lt=1)
-    clip_norm: float | None = Field(default=None, gt=0)
+    clip_norm: ClipNorm = 0.0
     averaging: bool = False
     fine_tuning: FineTuning | None = None
 

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 from nextrow.features.pipeline import AnyTransform
 from nextrow.features.targets import Task
 from nextrow.learners.learner import Training
-from nextrow.learners.nets import WITH_SPIKE_CODES, Dropout, NetLearner, Trainer
+from nextrow.learners.nets import WITH_SPIKE_CODES, ClipNorm, Dropout, NetLearner, Trainer
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -60,7 +60,7 @@ class ResidualMLP(TorchLearner):
     n_blocks: PositiveInt = 4
     d_code: PositiveInt = 4
     dropout: Dropout = 0.2
-    clip_norm: float | None = Field(default=10.0, gt=0)
+    clip_norm: ClipNorm = 10.0
 
     def build(self, training: Training) -> "nn.Module":
         from torch import nn

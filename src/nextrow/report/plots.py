@@ -22,6 +22,16 @@ STYLE: Any = {
     "font.size": 10,
     "figure.constrained_layout.use": True,
 }
+MOST_POINTS = 4000
+
+
+def thinned(frame: Any) -> Any:
+    """No more rows of a pandas frame than can be seen, the last among them."""
+    return frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), MOST_POINTS)).astype(int)]
+
+
+def legend_above(axes: Axes, *entries: Any) -> None:
+    axes.legend(*entries, ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
 
 
 def literal(text: str) -> str:
@@ -91,7 +101,7 @@ def plot_days(axes: Axes, metrics: dict[str, Any]) -> None:
         legend[label] = axes.barh(row, last - first + 1, 0.6, first, color=colour)
     axes.invert_yaxis()
     axes.grid(visible=False, axis="y")
-    axes.legend(legend.values(), legend.keys(), ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    legend_above(axes, legend.values(), legend.keys())
 
 
 def plot_spans(axes: Axes, spans: list[dict[str, Any]]) -> None:

@@ -26,6 +26,14 @@ def test_random_masking_hides_30_percent_from_the_first_test_period(panel):
     assert len(truth) == round(0.3 * panel.is_labelled[17:].sum())
 
 
+def test_a_few_early_labels_still_leave_a_whole_period_to_validate_on(panel_of):
+    labels = np.ones((12, 100))
+    labels[-1, 3:] = np.nan
+    assert [len(truth) for _, truth in make_trials(panel_of(labels), "pattern", range(3))] == [
+        97
+    ] * 3
+
+
 def test_a_pure_forecast_is_validated_from_rolling_origins(panel_of):
     trials = make_trials(panel_of(with_gaps(np.s_[10:])), "pattern", range(10))
     assert [sorted(set(t.panel.test[0])) for t in trials] == [[8, 9], [7, 8], [6, 7], [5, 6]]

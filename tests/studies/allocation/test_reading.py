@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,13 @@ def assert_is_the_small_panel(panel):
 
 def test_periods_are_ranked_and_test_rows_keep_their_order():
     assert_is_the_small_panel(read())
+
+
+def test_a_saved_index_and_a_spare_date_are_no_features():
+    train = pd.read_csv(io.StringIO(TRAIN)).set_axis([7, 3, 5]).assign(opened="2019-03-01")
+    train.to_parquet("train.parquet")
+    test = pd.read_csv(io.StringIO(TEST))
+    assert_is_the_small_panel(read_panel("train.parquet", test, Options(**COLUMNS)))
 
 
 def test_a_spreadsheets_file_reads_the_same():

@@ -162,6 +162,18 @@ def test_a_users_file_is_not_replaced(feed):
     assert Path("bars.parquet").read_text() == "mine"
 
 
+def test_stored_bars_keep_their_settings_and_a_saved_index_is_no_feature(feed, quickly):
+    book.build_features(feed, "bars", overrides={"n_levels": 3, "bar_ms": 500})
+    short = {"horizon_seconds": 30, "model.rounds": 2}
+    settings = book.backtest("bars", "out", overrides=short).metrics["settings"]
+    assert (settings["n_levels"], settings["bar_ms"]) == (3, 500)
+
+    bars = pd.read_parquet("bars/bars.parquet")
+    bars.set_axis(bars.index.to_numpy() ** 2).to_parquet("again.parquet")
+    book.backtest("again.parquet", "out", overrides=short | {"bar_ms": 500})
+    assert "index_level" not in Path("out/feature_importances.csv").read_text()
+
+
 def test_the_commands(feed, command, bars_of):
     assert command("book", "features", feed, "--out", "bars").returncode == 0
     assert pd.read_parquet("bars/bars.parquet").equals(bars_of(feed))

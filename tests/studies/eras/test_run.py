@@ -49,7 +49,7 @@ class TestInProcess:
         file = result.folder / "submission.csv"
         assert eras.check(file, frame, from_era=0).metrics["validation"]["n_eras"] == 12
         with pytest.raises(NextrowError, match="holds the run's own report"):
-            eras.check(file, frame, out=result.folder)
+            eras.check(written(result), frame, out=result.folder)
 
     def test_no_target_of_a_scored_or_purged_era_reaches_the_submission(self, draw):
         frame = draw(signal=3)

@@ -11,6 +11,7 @@ _RANDOM_SHARE = 0.3
 # The share of labels to hide in periods that the two tables share. Hiding more would leave a
 # hidden row far fewer labelled peers than a test row has.
 _PATTERN_SHARE = 0.15
+_LEAST_LABELS_A_TEST_ROW = 0.1
 
 
 class Trial(NamedTuple):
@@ -47,7 +48,9 @@ def hide_like_test(panel: Panel, seed: int, number: int = 0) -> Trial:
     is nothing to draw, so trial `number` moves back that many periods more.
     """
     rng, is_test = np.random.default_rng(seed), panel.is_test
-    has_labels = panel.period_has_labels
+    # A few early labels among many test rows are too few to hide a share of.
+    has_labels = panel.is_labelled.sum(axis=1) > _LEAST_LABELS_A_TEST_ROW * is_test.sum(axis=1)
+    has_labels = has_labels if has_labels.any() else panel.period_has_labels
     first, last = np.flatnonzero(has_labels)[[0, -1]]
     shared = has_labels & is_test.any(axis=1)
     # Half of the labelled periods always stay.

@@ -8,7 +8,7 @@ import polars as pl
 from nextrow.data.dates import parse_days
 from nextrow.data.opportunities import named_features
 from nextrow.data.sources import open_table
-from nextrow.data.table import Table, natural_order
+from nextrow.data.table import Table, is_saved_index, natural_order
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.studies.allocation.options import Options
@@ -18,7 +18,7 @@ MAX_PERIODS, MAX_FEATURES = 2_000, 1_000
 # Periods x entities x (features + 10), where the 10 stand for the target's own arrays.
 MAX_CELLS = 20_000_000
 
-_ROW_NUMBERS = ("unnamed:", "__index", "index", "id")
+_ROW_NUMBERS = ("unnamed:_0", "index", "id")
 _MONTH_OR_QUARTER = r"^(\d{4})(?:[-/]|[-/ ]?[qQwWmM])(\d\d?)$"
 
 
@@ -107,7 +107,7 @@ def _choose_features(train: Table, options: Options) -> tuple[list[str], list[st
             for column in train.columns
             if (key := column_key(column)) not in reserved
             and key not in _ROW_NUMBERS
-            and not key.startswith(_ROW_NUMBERS[:2])
+            and not is_saved_index(column)
         ]
     if len(features) > MAX_FEATURES:
         raise train.error(f"it has {len(features):,} features, and the limit is {MAX_FEATURES:,}")
@@ -124,8 +124,9 @@ def _holds_words(values: pl.Series) -> bool:
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.dtype.is_temporal() or values.dtype.is_nested()
     text = values.cast(pl.String).str.strip_chars().str.to_lowercase()
-    is_number = text.str.contains(r"^\W*\d[\d\W]*(e[+-]?\d+)?$|^true$|^false$")
-    return bool(text.str.contains(r"\p{L}").any() and not is_number.any())
+    is_date = text.str.contains(r"^\d+(-\d\d?-|/\d\d?/|\.\d\d?\.)\d|^\d\d?:\d\d")
+    is_number = text.str.contains(r"^\W*\d[\d\W]*(e[+-]?\d+)?$|^true$|^false$") & ~is_date
+    return bool((text.str.contains(r"\p{L}") | is_date).any() and not is_number.any())
 
 
 def _read(table: Table, features: list[str], options: Options, *, has_labels: bool) -> _Rows:

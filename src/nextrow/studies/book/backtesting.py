@@ -36,6 +36,7 @@ def backtest(
     settings = StudySettings.load(config, overrides)
     check_outputs(out, OUTPUTS)
     with open_bars(events, settings, **reading) as bars:
+        settings = settings.changed(bars.facts.get("settings", {}))
         check_length(bars.name, len(bars.quotes), bars_needed(settings), settings)
         labelled = with_targets(bars.quotes, settings)
         with forecasting(bars.file, labelled, settings, workers) as forecast:

@@ -119,8 +119,9 @@ def _check_bars(table: Any, frame: pl.DataFrame, settings: BarSettings, built_wi
     if frame["time"].dtype != pl.Datetime:
         raise table.error(f"it holds {frame['time'].dtype}, and not times", column="time")
     rows, steps = np.arange(len(frame)) + 1, frame["time"].diff().dt.total_milliseconds().to_numpy()
-    cause = f"bars must be {settings.bar_ms} ms apart, with no gaps; for another length, set bar_ms"
-    table.refuse(steps[1:] != settings.bar_ms, rows[1:], "time", cause)
+    bar_ms = built_with.get("bar_ms", settings.bar_ms)
+    cause = f"bars must be {bar_ms} ms apart, with no gaps; for another length, set bar_ms"
+    table.refuse(steps[1:] != bar_ms, rows[1:], "time", cause)
     bid, ask = (
         frame[name].cast(float, strict=False).to_numpy() for name in ("best_bid", "best_ask")
     )

@@ -7,6 +7,7 @@ import polars as pl
 
 from nextrow.files import PathLike, staging
 from nextrow.report.page import Page
+from nextrow.report.plots import MOST_POINTS
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.settings import Overrides
 from nextrow.studies.book import pages, plots
@@ -41,7 +42,7 @@ def build_features(
         page = Page("Order-book features", pages.feed_line(feed))
         tiles = {"events": feed["n_events"], "bars": len(bars), "features": n_features}
         page.tiles(tiles | {"median spread, in basis points": spread})
-        shown = bars.gather_every(len(bars) // plots.MOST_POINTS + 1).to_pandas()
+        shown = bars.gather_every(len(bars) // MOST_POINTS + 1).to_pandas()
         page.plot(lambda axes: plots.plot_price(axes, shown), "the mid price")
         pages.add_repairs(page, feed)
         summary = [

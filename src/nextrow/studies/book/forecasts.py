@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from nextrow.data.table import is_saved_index
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment.workers import Call, LocalWorkers, Workers
 from nextrow.studies.book.bar_file import BarFile
@@ -32,7 +33,8 @@ def input_names(file: BarFile) -> list[str]:
     return [
         name
         for name, kind in file.schema.items()
-        if kind.is_numeric() and name not in NOT_INPUTS and not name.lower().startswith("target")
+        if kind.is_numeric()
+        and not (name in NOT_INPUTS or is_saved_index(name) or name.lower().startswith("target"))
     ]
 
 

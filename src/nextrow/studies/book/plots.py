@@ -7,9 +7,7 @@ import pandas as pd
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
-from nextrow.report.plots import BLUE, GREEN, GREY, ORANGE, literal
-
-MOST_POINTS = 4000
+from nextrow.report.plots import BLUE, GREEN, GREY, ORANGE, legend_above, literal, thinned
 
 
 def plot_returns(axes: Axes, predictions: pd.DataFrame) -> None:
@@ -25,7 +23,7 @@ def plot_returns(axes: Axes, predictions: pd.DataFrame) -> None:
         axes.plot(path["time"], path[column] - 1, style, color=colour, label=label, linewidth=1.2)
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     axes.set_ylabel("cumulative return")
-    _legend_above(axes)
+    legend_above(axes)
 
 
 def plot_signal(axes: Axes, predictions: pd.DataFrame) -> None:
@@ -37,7 +35,7 @@ def plot_signal(axes: Axes, predictions: pd.DataFrame) -> None:
     ):
         axes.plot(path["time"], path[column], color=colour, label=label, linewidth=0.8)
     axes.set_ylabel("signal")
-    _legend_above(axes)
+    legend_above(axes)
 
 
 def plot_hurdle(axes: Axes, predictions: pd.DataFrame) -> None:
@@ -48,7 +46,7 @@ def plot_hurdle(axes: Axes, predictions: pd.DataFrame) -> None:
     ):
         axes.plot(path["time"], 1e4 * path[column], color=colour, label=label, linewidth=0.8)
     axes.set_ylabel("basis points")
-    _legend_above(axes)
+    legend_above(axes)
 
 
 def plot_positions(axes: Axes, predictions: pd.DataFrame) -> None:
@@ -64,7 +62,7 @@ def plot_positions(axes: Axes, predictions: pd.DataFrame) -> None:
         spans = list(zip(entries, exits - entries, strict=True))
         shade = axes.broken_barh(spans, (0, height), color=colour, alpha=alpha, lw=0, label=label)
         shade.set_transform(axes.get_xaxis_transform())
-    _legend_above(axes)
+    legend_above(axes)
 
 
 def plot_price(axes: Axes, bars: pd.DataFrame) -> None:
@@ -89,7 +87,7 @@ def plot_trials(axes: Axes, history: pd.DataFrame) -> None:
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     axes.set(xlabel="trial", ylabel="net return, searched period")
-    _legend_above(axes)
+    legend_above(axes)
 
 
 def _on_axis(axes: Axes, frame: Any) -> pd.DataFrame:
@@ -98,9 +96,5 @@ def _on_axis(axes: Axes, frame: Any) -> pd.DataFrame:
     # The offset would name the day of the last tick, which at midnight is the day after.
     formatter = dates.ConciseDateFormatter(locator, show_offset=False)
     axes.xaxis.set(major_locator=locator, major_formatter=formatter)
-    rows = frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), MOST_POINTS)).astype(int)]
+    rows = thinned(frame)
     return rows.assign(time=pd.to_datetime(rows["time"]))
-
-
-def _legend_above(axes: Axes) -> None:
-    axes.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1))

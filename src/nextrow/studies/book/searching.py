@@ -77,6 +77,7 @@ def search(
     settings = StudySettings.load(config, overrides)
     check_outputs(out, (*OUTPUTS, HISTORY, BEST))
     with open_bars(events, settings, **reading) as bars:
+        settings = settings.changed(bars.facts.get("settings", {}))
         n_needed = math.ceil(bars_needed(settings) / (1 - holdout)) + 1
         check_length(bars.name, len(bars.quotes), n_needed, settings)
         n_searched = int(len(bars.quotes) * (1 - holdout))
@@ -155,6 +156,7 @@ def _run_trials(
         str(len(labelled)),
         settings.model_dump_json(),
         *space,
+        sampler,
         source_digest("studies/book", "learners"),
         version("lightgbm"),
     )

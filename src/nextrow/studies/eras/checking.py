@@ -58,10 +58,11 @@ def check(
     if not tournament:
         raise NextrowError("give the tournament's file after the submission")
     check_outputs(out)
+    # Its metrics say which eras it trained on, and later checks need that.
+    if _run_in(Path(out)):
+        raise NextrowError(f"{out}: it holds the run's own report; give another --out")
     own, notes = read_submission(submission, decimal, is_judged=True), []
     if run := _run_of(submission, own):
-        if Path(out).resolve() == Path(submission).parent.resolve():
-            raise NextrowError(f"{out}: it holds the run's own report; give another --out")
         if any(open_table(source, decimal).find(run["data"]["target"]) for source in tournament):
             target = target or run["data"]["target"]
         if from_era is None and run["eras"]["added"]:
@@ -149,10 +150,17 @@ def judge(
     }
 
 
-def _run_of(source: Any, submission: Submission) -> dict[str, Any] | None:
-    """The metrics of the run that wrote this submission, if they lie beside it."""
+def _run_in(folder: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        metrics = json.loads(Path(source).with_name(METRICS).read_bytes())
-        if metrics["submission"]["fingerprint"] == fingerprint(submission.values):
+        metrics = json.loads((folder / METRICS).read_bytes())
+        if metrics["submission"]["fingerprint"]:
             return metrics
     return None
+
+
+def _run_of(source: Any, submission: Submission) -> dict[str, Any] | None:
+    """The metrics of the run that wrote this submission, if they lie beside it."""
+    run = _run_in(Path(source).parent) if isinstance(source, str | Path) else None
+    return (
+        run if run and run["submission"]["fingerprint"] == fingerprint(submission.values) else None
+    )

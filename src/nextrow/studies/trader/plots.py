@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from nextrow.report.plots import BLUE, GREEN, GREY, ORANGE
+from nextrow.report.plots import BLUE, GREEN, GREY, ORANGE, legend_above, thinned
 
 AGENT = "transformer_ppo"
 LABELS = {
@@ -31,24 +31,23 @@ LOGGED = {
 _COLOURS = dict(
     zip(LABELS, (BLUE, "#63b3d9", "#8e5ea2", ORANGE, "#c0504d", GREEN, GREY), strict=True)
 )
-_MOST_POINTS = 4000
 
 
 def plot_equity(axes: Axes, curves: pd.DataFrame) -> None:
     """Each strategy's profit so far, from the frame in `test.parquet`."""
-    curves = _thinned(curves)
+    curves = thinned(curves)
     for name, label in LABELS.items():
         if f"{name}_pnl" in curves:
             width, layer = (2.0, 3) if name == AGENT else (1.0, 2)
             style: Any = {"color": _COLOURS[name], "linewidth": width, "zorder": layer}
             axes.plot(curves["row"], curves[f"{name}_pnl"], label=label, **style)
     axes.set(xlabel="trade", ylabel="profit after costs, dollars")
-    axes.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    legend_above(axes)
 
 
 def plot_position(axes: Sequence[Axes], curves: pd.DataFrame) -> None:
     """The price on the first axes, and the agent's position on the second."""
-    is_flat, curves = not curves[f"{AGENT}_position"].any(), _thinned(curves)
+    is_flat, curves = not curves[f"{AGENT}_position"].any(), thinned(curves)
     axes[0].plot(curves["row"], curves["price"], color="black", linewidth=0.8)
     axes[0].set_ylabel("price")
     axes[1].fill_between(curves["row"], curves[f"{AGENT}_position"], color=BLUE, linewidth=0)
@@ -82,7 +81,3 @@ def plot_attention(axes: Axes, attention: Any) -> None:
     axes.set_xlabel("trades back")
     axes.grid(visible=False)
     axes.figure.colorbar(picture, label="mean weight")
-
-
-def _thinned(curves: pd.DataFrame) -> pd.DataFrame:
-    return curves.iloc[np.unique(np.linspace(0, len(curves) - 1, _MOST_POINTS).astype(int))]

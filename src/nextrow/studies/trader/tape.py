@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from nextrow.data.databento import known_prices, units_a_dollar
 from nextrow.data.dates import DateOrder
 from nextrow.data.instants import parse_instants
 from nextrow.data.sources import open_table
@@ -18,8 +19,6 @@ from nextrow.settings import Settings
 # After this many trades without a usable quote, the last one says too little.
 MAX_QUOTE_AGE = 100
 
-_UNDEFINED_PRICE = 9e18  # Databento writes the largest int64
-_LEAST_FIXED_PRICE = 1e7  # a cent, in Databento's units of 1e-9
 _MAX_JUMP = 1.9
 
 
@@ -149,9 +148,8 @@ def _order_of_time(times: np.ndarray, notes: list[str]) -> np.ndarray:
 
 def _in_dollars(values: np.ndarray) -> np.ndarray:
     """NaN where there is no price."""
-    is_known = (values > 0) & (values < _UNDEFINED_PRICE)
-    is_fixed = is_known.any() and np.median(values[is_known]) >= _LEAST_FIXED_PRICE
-    return np.where(is_known, values / 1e9 if is_fixed else values, np.nan)
+    prices = known_prices(values)
+    return np.where(prices > 0, prices / units_a_dollar(prices), np.nan)
 
 
 def _are_near(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nextrow.data.dates import DateOrder
-from nextrow.data.sources import open_table
+from nextrow.data.sources import BINARY_SUFFIXES, open_table
 from nextrow.data.table import Decimal, Table
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
@@ -15,8 +15,6 @@ from nextrow.studies.book.feeds import logs, tables
 from nextrow.studies.book.feeds.rows import Reading
 from nextrow.studies.book.feeds.text import BareText, EventText
 
-_TEXT_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".log", ".json", ".jsonl", ".ndjson", ".ws"}
-_TEXT_SUFFIXES |= {".gz", ".bz2", ".xz", ".zst", ".zip"}
 # Bitstamp reports the sides of a match one by one, and a sweep of several levels takes a while.
 _BITSTAMP: dict[str, Any] = {"settle_seconds": 2.0}
 _REUSES_IDS: dict[str, Any] = {"reuses_ids": True}
@@ -80,7 +78,7 @@ def _is_text(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     path = Path(source)
-    return path.suffix.lower() in _TEXT_SUFFIXES and path.is_file() and path.stat().st_size > 0
+    return path.suffix.lower() not in BINARY_SUFFIXES and path.is_file() and path.stat().st_size > 0
 
 
 def _name_lobster_columns(text: BareText) -> bool:

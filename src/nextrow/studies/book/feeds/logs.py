@@ -89,7 +89,7 @@ MARKS: dict[Parser, str] = {
 
 
 def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Events]:
-    n_untimed = 0
+    n_untimed = n_events = 0
     with progress(f"Reading {text.name}") as report:
         for first, lines, share_done in text.lines():
             rows = []
@@ -108,12 +108,13 @@ def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Even
             reading.check_symbols(text.error)
             if rows:
                 events = _as_events(rows, has_ids=parse is bitstamp)
+                n_events += len(rows)
                 n_untimed = n_untimed + len(rows) if (events.time == ev.NO_TIME).all() else 0
                 if n_untimed > _MAX_UNTIMED:
                     break
                 yield events
             report(share_done)
-    if n_untimed and (n_untimed > _MAX_UNTIMED or first == 1):
+    if n_untimed and (n_untimed > _MAX_UNTIMED or n_untimed == n_events):
         raise text.error("its messages have no times; start each line with the time of receipt")
     reading.check_symbols(text.error, is_end=True)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nextrow.data.databento import known_prices, units_a_dollar
 from nextrow.data.instants import nanoseconds
 from nextrow.data.table import Table
 from nextrow.engine.columns import column_key
@@ -18,7 +19,6 @@ LOBSTER_COLUMNS = ("time", "type", "order_id", "size", "price", "direction")
 _NEVER_RESTS = re.compile("market|immediate|fill.or.kill|auction|block|indication", re.IGNORECASE)
 _SATOSHI = 1e8
 _DATABENTO_SNAPSHOT, _DATABENTO_TOP_ONLY = 32, 64
-_DATABENTO_SCALE, _DATABENTO_NO_PRICE = 1e9, 9e18
 # Units are judged from the first rows alone, so that later rows cannot change earlier bars.
 _ROWS_FOR_UNITS = 100
 
@@ -88,7 +88,7 @@ def bitstamp_orders(table: Table, reading: Reading) -> Iterator[Events]:
     unit = 0.0
     for rows in read_rows(table, layout | {"symbol": (table.find("symbol"), "word")}, reading):
         size = rows.number("volume", needed=True)
-        unit = unit or (_SATOSHI if _are_scaled(size, least=1e4) else 1.0)
+        unit = unit or (_SATOSHI if _are_satoshi(size) else 1.0)
         yield Events.of(
             rows.instants("timestamp"),
             bitstamp_kinds(rows.choice("action", kinds), size),
@@ -106,11 +106,11 @@ def bitstamp_kinds(kind: np.ndarray, size: np.ndarray) -> np.ndarray:
     return np.where((kind == ev.DELETE) & (size == 0), np.int8(ev.MATCH), kind)
 
 
-def _are_scaled(values: np.ndarray, least: float) -> bool:
-    """Whether these are whole counts of a tiny unit, and not amounts."""
+def _are_satoshi(values: np.ndarray) -> bool:
+    """Whether these are whole counts of that tiny unit, and not coins."""
     first = values[:_ROWS_FOR_UNITS]
     first = first[first > 0]
-    return len(first) > 0 and bool((first % 1 == 0).all() and np.median(first) >= least)
+    return len(first) > 0 and bool((first % 1 == 0).all() and np.median(first) >= 1e4)
 
 
 def databento_orders(table: Table, reading: Reading) -> Iterator[Events]:
@@ -133,10 +133,9 @@ def databento_orders(table: Table, reading: Reading) -> Iterator[Events]:
         side = rows.choice("side", {"b": BUY, "a": SELL, "n": 0})
         is_priced = (kind == ev.ADD) | (kind == ev.CHANGE)
         rows.refuse(is_priced & (side == 0), "side", "an order must be on side B or A")
-        price = rows.number("price", needed=is_priced)
-        price = np.where(price < _DATABENTO_NO_PRICE, price, np.nan)
+        price = known_prices(rows.number("price", needed=is_priced))
         if not scale and is_priced.any():
-            scale = _DATABENTO_SCALE if _are_scaled(price[is_priced], least=1e6) else 1.0
+            scale = units_a_dollar(price[is_priced])
         if "flags" in rows.columns:
             flags = rows.whole("flags")
             cause = "this venue gives only the top of its book, and not its orders"
