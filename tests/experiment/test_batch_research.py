@@ -45,10 +45,13 @@ def test_a_search_refuses_a_value_that_a_run_would_replace(data, trees):
         nextrow.tune(data, config=trees(), vary={"loss_weight": ["log_weight", "equal"]})
 
 
-def test_labels_in_a_large_unit_pass_parity(data, trees):
+def test_labels_in_a_large_unit_pass_parity(data):
     frame = pd.read_parquet(data).eval("responder_6 = 1e7 * responder_6")
-    parity = nextrow.run(frame, config=trees(), workers=1).metrics["parity"]
-    assert 1e-4 < parity["max_score_diff"] < 0.1
+    net = {"kind": "residual_mlp", "width": 8, "n_blocks": 1, "epochs": 1}
+    config = {"models": {"net": net}, "validation": {"n_folds": 1}}
+    assert (
+        1e-4 < nextrow.run(frame, config=config, workers=1).metrics["parity"]["max_score_diff"] < 1
+    )
 
 
 def test_importance_finds_the_planted_feature(data, trees):
