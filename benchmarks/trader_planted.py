@@ -8,6 +8,7 @@ The default settings were chosen on the tapes of seeds 100 to 102, and not on th
 import sys
 import tempfile
 
+import numpy as np
 import pandas as pd
 
 from nextrow.studies import trader
@@ -25,14 +26,19 @@ def study(seed, settings, **planted):
 def table(runs, figure):
     rows = [{name: each.get(figure) for name, each in run["strategies"].items()} for run in runs]
     frame = pd.DataFrame(rows, SEEDS, dtype=float).dropna(axis=1)
-    print(f"{figure} by seed\n{frame.round(1).to_string()}", flush=True)
+    print(f"{figure} by tape\n{frame.round(1).to_string()}", flush=True)
     return frame
 
 
 def trend():
-    profits = table([study(seed, {}) for seed in SEEDS], "pnl")
-    n_wins = (profits["transformer_ppo"] > profits[RIVALS].max(axis=1)).sum()
-    print(f"  => ahead of {', '.join(RIVALS)} on {n_wins} of {len(SEEDS)} seeds")
+    """Each tape with each training seed, since a tape's luck matters more than a seed's."""
+    runs = [study(tape, {"seeds": list(SEEDS)}) for tape in SEEDS]
+    table(runs, "pnl")
+    for tape, run in zip(SEEDS, runs, strict=True):
+        by_seed = {name: np.array(each["pnl_by_seed"]) for name, each in run["strategies"].items()}
+        wins = [by_seed["transformer_ppo"] > by_seed[name] for name in RIVALS]
+        counts = ", ".join(f"{name} {won.sum()}" for name, won in zip(RIVALS, wins, strict=True))
+        print(f"  => tape {tape}: ahead of all on {np.all(wins, axis=0).sum()} seeds ({counts})")
 
 
 def walk():
