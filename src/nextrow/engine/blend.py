@@ -36,7 +36,8 @@ def middle_mean(values: Any, keep: float = 0.6, axis: int = -1) -> Any:
     >>> float(middle_mean([0.0, 0.4, 0.5, 0.6, 9.0]))
     0.5
     """
-    ordered = np.sort(np.moveaxis(np.asarray(values, dtype=np.float64), axis, -1))
+    ordered = np.moveaxis(np.array(values, dtype=np.float64), axis, -1)
+    ordered.sort()
     n = ordered.shape[-1]
     if n == 0:
         raise NextrowError("middle_mean needs at least one value")
