@@ -32,7 +32,7 @@ def on_real_files(folder):
     for file, n_days in zip(prices, (200, 1300), strict=True):
         fold = "validation.n_folds=1", f"validation.valid_days={n_days}"
         yield "ablation", WORK / "ablation", file, *fold
-        yield "compare_presets", WORK / f"presets-{file.stem}", file
+        yield "compare_presets", WORK / f"presets-{Path(file.stem).stem}", file
     yield "batches_updates", WORK / "updates", prices[0]
     yield "allocation_accuracy", folder / "prohack/train.csv", folder / "prohack/test.csv"
 
