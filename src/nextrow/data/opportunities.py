@@ -10,7 +10,7 @@ import polars as pl
 from nextrow.data.dates import parse_days
 from nextrow.data.schema import EQUAL_WEIGHTS, DataOptions, Schema
 from nextrow.data.store import StoreWriter
-from nextrow.data.table import Table, natural_order
+from nextrow.data.table import Table, is_saved_index, natural_order
 from nextrow.engine.columns import (
     DATE_ID,
     N_SYMBOLS,
@@ -200,7 +200,7 @@ def named_features(table: Table, patterns: tuple[str, ...], reserved: set[str]) 
             if fnmatchcase(column_key(column), key)
             # A pattern never picks up the competition's other returns.
             and not re.fullmatch("resp(onder)?(_.*)?", column_key(column))
-            and not column.startswith(("Unnamed: ", "__index"))
+            and not is_saved_index(column)
         }
         if not matches.keys() - reserved:
             raise table.error(f"no feature matches {pattern!r} (it has {some_of(table.columns)})")

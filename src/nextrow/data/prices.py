@@ -28,6 +28,7 @@ _FIELD_NAMES = {
 }
 _FIELDS = {column_key(name): field for field, names in _FIELD_NAMES.items() for name in names}
 _PAIR = re.compile(r"""\(['"](.*)['"], ['"](.*)['"]\)$""")
+_RESET_INDEX = re.compile(r"index|level_\d+")
 _NOT_PRICES = (
     "; if this is not a table of prices, name its columns with --day, --weight, --returns "
     "and --features"
@@ -84,7 +85,8 @@ def _read_wide(table: Table, options: DataOptions, day: str | None) -> Panel:
     others = [
         column
         for column in table.columns
-        if column != (day or table.columns[0]) and not is_saved_index(column)
+        if column != (day or table.columns[0])
+        and not (is_saved_index(column) or _RESET_INDEX.fullmatch(column))
     ]
     # One such name may be a stock's, as LOW is. Two are the fields of a single stock.
     named = [_FIELDS[key] for key in map(column_key, others) if key in _FIELDS]

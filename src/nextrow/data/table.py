@@ -39,8 +39,8 @@ def number_pattern(decimal: Decimal) -> str:
 
 
 def is_saved_index(column: str) -> bool:
-    """Whether it is a name that pandas or a spreadsheet gives to a column of row numbers."""
-    return bool(re.fullmatch(r"Unnamed: \d+|__index_level_\d+__|index|level_\d+", column))
+    """Whether it is the name that an unnamed index gets in a CSV or a parquet file."""
+    return column.startswith(("Unnamed: ", "__index"))
 
 
 def natural_order(key: str) -> list[str]:

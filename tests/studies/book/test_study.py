@@ -169,9 +169,10 @@ def test_stored_bars_keep_their_settings_and_a_saved_index_is_no_feature(feed, q
     assert (settings["n_levels"], settings["bar_ms"]) == (3, 500)
 
     bars = pd.read_parquet("bars/bars.parquet")
-    bars.set_axis(bars.index.to_numpy() ** 2).to_parquet("again.parquet")
+    bars.set_axis(bars.index.to_numpy() ** 2).assign(level_1=1.0).to_parquet("again.parquet")
     book.backtest("again.parquet", "out", overrides=short | {"bar_ms": 500})
     assert "index_level" not in Path("out/feature_importances.csv").read_text()
+    assert "level_1" in Path("out/feature_importances.csv").read_text()
 
 
 def test_the_commands(feed, command, bars_of):

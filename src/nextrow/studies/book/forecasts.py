@@ -34,7 +34,8 @@ def input_names(file: BarFile) -> list[str]:
         name
         for name, kind in file.schema.items()
         if kind.is_numeric()
-        and not (name in NOT_INPUTS or is_saved_index(name) or name.lower().startswith("target"))
+        and name not in (*NOT_INPUTS, "index")
+        and not (is_saved_index(name) or name.lower().startswith("target"))
     ]
 
 
