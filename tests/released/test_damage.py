@@ -8,7 +8,7 @@ import pytest
 
 import nextrow
 from nextrow import NextrowError
-from nextrow.files import replacing
+from nextrow.io.files import replacing
 
 RELEASE = Path(__file__).parent / "format-1"
 FILES = sorted(str(path.relative_to(RELEASE)) for path in RELEASE.rglob("*.*"))
