@@ -12,7 +12,7 @@ from pathlib import Path
 
 import nextrow
 from nextrow.experiment.summary import describe_online
-from nextrow.validation.r2 import describe_r2
+from nextrow.metrics.r2 import describe_r2
 
 SEEDS, DRIFTS = (101, 102), {"drifting": 0.5, "steady": 0.0}
 

@@ -17,7 +17,7 @@ peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 print(time.perf_counter() - began, time.process_time() - cpu, peak)
 """
 CONTENDERS = {
-    "nextrow.load_data": "import nextrow.data.prepare, nextrow.data.plain_numbers",
+    "nextrow.load_data": "import nextrow.datasets.prepare, nextrow.io.plain_numbers",
     "pandas.read_csv": "",
 }
 

@@ -9,7 +9,7 @@ import polars as pl
 from harness import best_seconds, print_machine, print_ratio
 
 import nextrow
-from nextrow.data import market
+from nextrow.datasets.synthetic import row_market
 
 
 def polars_fill(frame):
@@ -22,8 +22,8 @@ def polars_fill(frame):
 
 
 def compare(n_rows, n_days):
-    sizes = market.day_sizes(n_rows, n_days, seed=0)
-    X = np.concatenate([market.draw_day(d, n, 0, 1.0).features for d, n in enumerate(sizes)])
+    sizes = row_market.day_sizes(n_rows, n_days, seed=0)
+    X = np.concatenate([row_market.draw_day(d, n, 0, 1.0).features for d, n in enumerate(sizes)])
     date = np.repeat(np.arange(n_days), sizes)
     frame = pl.DataFrame(X, nan_to_null=True).with_columns(date=date)
     ours, theirs = nextrow.fill_past_day_mean(X, date), polars_fill(frame).to_numpy()

@@ -19,8 +19,8 @@ from harness import best_seconds, print_machine, print_ratio, seconds_of
 from nets import FEATURES, synthetic_rows
 
 import nextrow
-from nextrow.learners.learner import Training
-from nextrow.learners.registry import LEARNERS
+from nextrow.models.learner import Training
+from nextrow.models.registry import LEARNERS
 
 BAG = {"spike_net": 3, "residual_mlp": 3, "autoencoder_mlp": 3, "filter_resnet": 1}
 FIRST_ACTION = (

@@ -15,15 +15,15 @@ from harness import print_latencies, print_machine, print_ratio, row_latencies
 from threadpoolctl import threadpool_limits
 
 import nextrow
-from nextrow.data import batch_market
-from nextrow.data.schema import Schema
+from nextrow.datasets.schema import Schema
+from nextrow.datasets.synthetic import batch_market
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.online import Updates
 from nextrow.engine.serving import endpoint
-from nextrow.features.basis import with_basis
+from nextrow.features.correction_inputs import with_basis
 from nextrow.features.pipeline import fit_pipeline, transformed
-from nextrow.learners.export.from_lightgbm import lightgbm_program
-from nextrow.learners.learner import Examples, Training
+from nextrow.models.export.from_lightgbm import lightgbm_program
+from nextrow.models.learner import Examples, Training
 
 LABEL, N_STEPS = "responder_6", 400
 # (nets, width, blocks, boosters of 200 trees). The first is the quick preset's.

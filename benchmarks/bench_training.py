@@ -13,12 +13,12 @@ import time
 import numpy as np
 from harness import print_machine, print_ratio
 
-from nextrow.data import market
-from nextrow.learners.hardware import cpu_has_bfloat16
-from nextrow.learners.keras_nets import PlainMLP
-from nextrow.learners.learner import Examples, Training
-from nextrow.learners.nets import prediction_loss
-from nextrow.learners.torch_nets import ResidualMLP
+from nextrow.datasets.synthetic import row_market
+from nextrow.models.hardware import cpu_has_bfloat16
+from nextrow.models.keras.learners import PlainMLP
+from nextrow.models.learner import Examples, Training
+from nextrow.models.nets import prediction_loss
+from nextrow.models.torch.learners import ResidualMLP
 
 N_TRAIN, N_VALID, BATCH, N_THREADS = 40 * 8192, 100_000, 8192, os.cpu_count()
 EPOCHS = {"torch": 3, "keras": 10}
@@ -26,7 +26,7 @@ SEEDS = (0, 1, 2)
 
 
 def examples():
-    day = market.draw_day(100, N_TRAIN + N_VALID, seed=0, signal=1.0)
+    day = row_market.draw_day(100, N_TRAIN + N_VALID, seed=0, signal=1.0)
     order = np.random.default_rng(0).permutation(len(day.weight))
     features = (np.nan_to_num(day.features).clip(-12, 12) / 2)[order]
     ones = np.ones(len(order), np.float32)
@@ -38,7 +38,7 @@ def plain_torch(learner, training):
     import torch
     from torch import nn
 
-    from nextrow.learners.torch_modules import ByteDropout
+    from nextrow.models.torch.networks import ByteDropout
 
     torch.manual_seed(training.seed)
     net = learner.build(training)
@@ -65,15 +65,15 @@ def plain_torch(learner, training):
 def plain_keras(learner, training):
     import keras
 
-    from nextrow.learners import keras_models
-    from nextrow.learners.rectified_adam import RectifiedAdam
+    from nextrow.models.keras import networks
+    from nextrow.models.keras.rectified_adam import RectifiedAdam
 
     def stock_block(activation="linear", dropout=0.0):
         norm, layers = keras.layers.BatchNormalization(momentum=0.9), keras.layers
         return lambda x: layers.Dropout(dropout)(layers.Activation(activation)(norm(x)))
 
     keras.utils.set_random_seed(training.seed)
-    keras_models.NormalisedBlock = stock_block
+    networks.NormalisedBlock = stock_block
     net, (X, y, *_) = learner.build(training), training.train
     schedule = keras.optimizers.schedules.CosineDecay(
         learner.learning_rate, learner.epochs * len(X) // BATCH
@@ -84,7 +84,7 @@ def plain_keras(learner, training):
 
 
 def measure(framework, way, seed):
-    __import__(f"nextrow.learners.{framework}_trainer")
+    __import__(f"nextrow.models.{framework}.trainer")
     (train, valid), learner = examples(), PlainMLP(epochs=EPOCHS["keras"])
     if framework == "torch":
         learner = ResidualMLP(epochs=EPOCHS["torch"], bfloat16=way == "bfloat16")
@@ -98,7 +98,7 @@ def measure(framework, way, seed):
 
 
 def compare(framework, goals):
-    from nextrow.experiment.workers import WORKER_ENVIRONMENT
+    from nextrow.execution.workers import WORKER_ENVIRONMENT
 
     print(f"{framework} training, {N_THREADS} threads; mean and standard error, {len(SEEDS)} seeds")
     speeds = {}

@@ -9,7 +9,7 @@ from harness import best_seconds, print_latencies, print_machine, print_ratio, r
 from lightgbm.basic import _LIB, _safe_call
 
 import nextrow
-from nextrow.data import market
+from nextrow.datasets.synthetic import row_market
 
 
 def single_row_fast(booster):
@@ -48,7 +48,7 @@ def compare(label, booster, predict_one, predict, rows, goal=()):
 
 if __name__ == "__main__":
     print_machine()
-    day = market.draw_day(100, 50_000, seed=0, signal=1.0)
+    day = row_market.draw_day(100, 50_000, seed=0, signal=1.0)
     order = np.random.default_rng(0).permutation(50_000)
     X, y, rows = (
         day.features[order[:40_000]],

@@ -15,7 +15,7 @@ import pandas as pd
 from paired import daily_auc, with_interval
 
 import nextrow
-from nextrow.validation.metrics import daily_profit
+from nextrow.metrics.utility import daily_profit
 
 SEED_SETS = ([101, 102, 103], [201, 202, 203], [301, 302, 303])
 # The published batches of 4,096 and 8,192 make too few steps on files of this size, so the two

@@ -10,9 +10,9 @@ import torch
 from onnx import TensorProto, helper, numpy_helper, save
 
 import nextrow
-from nextrow.data import market
-from nextrow.learners.learner import Examples, Training
-from nextrow.learners.torch_nets import ResidualMLP
+from nextrow.datasets.synthetic import row_market
+from nextrow.models.learner import Examples, Training
+from nextrow.models.torch.learners import ResidualMLP
 
 FEATURES = [f"feature_{j}" for j in range(130)]
 N_TRAIN = 40_000
@@ -21,7 +21,7 @@ N_TRAIN = 40_000
 @cache
 def synthetic_rows():
     """Training examples, and other rows that no net has seen."""
-    day = market.draw_day(100, 2 * N_TRAIN, seed=0, signal=1.0)
+    day = row_market.draw_day(100, 2 * N_TRAIN, seed=0, signal=1.0)
     order = np.random.default_rng(0).permutation(2 * N_TRAIN)
     features, ones = np.nan_to_num(day.features)[order], np.ones(N_TRAIN, np.float32)
     labels = (day.returns[order[:N_TRAIN]] > 0).astype(np.float32)

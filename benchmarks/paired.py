@@ -1,6 +1,6 @@
 """Daily figures, and intervals on their differences."""
 
-from nextrow.validation.skill import mean_test
+from nextrow.metrics.skill import mean_test
 
 
 def daily_auc(frame, column="score"):

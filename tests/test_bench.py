@@ -6,7 +6,7 @@ import pytest
 
 import nextrow
 import utils
-from nextrow.learners.registry import LEARNERS
+from nextrow.models.registry import LEARNERS
 
 SCRIPTS = sorted([*utils.ROOT.glob("nn/*.py"), *utils.ROOT.glob("lgb/*.py")])
 

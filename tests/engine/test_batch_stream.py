@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from nextrow import Bundle, NextrowError, load_bundle
-from nextrow.data.schema import Schema
+from nextrow.datasets.schema import Schema
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.online import Updates
 from nextrow.engine.program import INPUT, Program

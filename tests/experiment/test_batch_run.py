@@ -15,9 +15,9 @@ import nextrow
 from nextrow import NextrowError
 from nextrow.engine.ensemble import Blend
 from nextrow.experiment.config import for_batches, load_config
-from nextrow.experiment.setup import set_up
+from nextrow.experiment.preparation import set_up
 from nextrow.experiment.training import JobMaker
-from nextrow.validation.r2 import weighted_r2
+from nextrow.metrics.r2 import weighted_r2
 
 SMALL = {"kind": "residual_mlp", "width": 16, "n_blocks": 1, "epochs": 2, "batch_size": 128}
 TRANSFORMS = [

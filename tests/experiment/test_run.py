@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import nextrow
 from nextrow import NextrowError
-from nextrow.experiment.evaluation import Served, check_parity
+from nextrow.experiment.parity import Served, check_parity
 
 TREES = {"models": {"trees": {"kind": "lightgbm", "rounds": 10, "min_leaf_rows": 30}}}
 

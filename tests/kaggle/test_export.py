@@ -12,7 +12,7 @@ import nextrow
 from nextrow import NextrowError
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.program import INPUT, Program
-from nextrow.files import digest
+from nextrow.io.files import digest
 from nextrow.kaggle.rehearsal import made_up_rows, rehearse
 
 # Kaggle's module in a few lines, with nothing of ours in it.

@@ -37,7 +37,7 @@ def synth(
     ] = None,
 ) -> None:
     """Write a synthetic stand-in for either competition's data."""
-    from nextrow.data.stand_in import make_stand_in
+    from nextrow.datasets.synthetic.stand_in import make_stand_in
 
     out = out or Path("data", "batches.parquet" if protocol == "batches" else "stand-in.parquet")
     make_stand_in(
@@ -49,7 +49,7 @@ def synth(
 @app.command()
 def sample(out: Annotated[Path, Option(help=_FORMATS)] = Path("data/sp500-sample.csv")) -> None:
     """Write real daily prices of 20 S&P 500 stocks, with no network."""
-    from nextrow.data.sample import write_sample
+    from nextrow.datasets.sample import write_sample
 
     print(f"Wrote {write_sample(out)}")
 
@@ -76,8 +76,8 @@ def prepare(
     """Check a file and read it into the day store, so that later commands start at once."""
     import shutil
 
-    from nextrow.data.prepare import load_data
-    from nextrow.files import replacing
+    from nextrow.datasets.prepare import load_data
+    from nextrow.io.files import replacing
 
     store = load_data(data, **options)
     if out:

@@ -91,7 +91,7 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, and compare them day by day."""
-    from nextrow.experiment.comparison import compare_runs, comparison_text
+    from nextrow.research.comparison import compare_runs, comparison_text
 
     table = compare_runs(folders or "models", against=against, holdout=holdout)
     print(table.to_json(orient="index", indent=1) if as_json else comparison_text(table, holdout))

@@ -1,1 +1,1 @@
-"""Configs, jobs and runs."""
+"""Configs, presets, the plan of days, and the run."""

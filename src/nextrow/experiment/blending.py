@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextrow.data.store import DayStore
+from nextrow.datasets.store import DayStore
 from nextrow.engine.blend import middle_mean
 from nextrow.engine.ensemble import Blend
 from nextrow.engine.program import Program
+from nextrow.execution.jobs import Job
 from nextrow.experiment.config import Config
-from nextrow.experiment.jobs import Job
 from nextrow.experiment.thresholds import best_threshold, default_threshold
 from nextrow.features.pipeline import transformed
-from nextrow.validation.folds import Span
+from nextrow.model_selection.folds import Span
 
 
 def two_stage_mean(jobs: Sequence[Job], part: str, keep: float, second_keep: float) -> np.ndarray:

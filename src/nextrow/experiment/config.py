@@ -9,15 +9,15 @@ import numpy as np
 import tomli_w
 from pydantic import Field, PositiveFloat
 
-from nextrow.data.schema import DataOptions
-from nextrow.data.store import DayStore
+from nextrow.datasets.schema import DataOptions
+from nextrow.datasets.store import DayStore
 from nextrow.engine.columns import column_key
 from nextrow.engine.errors import NextrowError
 from nextrow.features.busy import Busy
 from nextrow.features.targets import Targets, Task
-from nextrow.files import PathLike
-from nextrow.learners.registry import LEARNERS, AnyLearner
-from nextrow.learners.trees import TreeLearner
+from nextrow.io.files import PathLike
+from nextrow.models.registry import LEARNERS, AnyLearner
+from nextrow.models.trees.boosters import TreeLearner
 from nextrow.settings import Overrides, Settings, override_pairs, read_toml
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.data.stand_in import expected_returns
+from nextrow.datasets.synthetic.stand_in import expected_returns
 from nextrow.engine.bundle import Bundle
+from nextrow.execution.cluster import Backend
 from nextrow.experiment import runs
 from nextrow.experiment.blending import Blender
-from nextrow.experiment.cluster import Backend
 from nextrow.experiment.config import REFIT_ON_ALL_DAYS, ConfigSource
-from nextrow.experiment.evaluation import batch_scores, check_parity, serve
-from nextrow.experiment.judge import Judge
+from nextrow.experiment.parity import batch_scores, check_parity, serve
+from nextrow.experiment.preparation import folder_for, set_up
 from nextrow.experiment.run_page import run_page
 from nextrow.experiment.runs import Run
-from nextrow.experiment.setup import folder_for, set_up
+from nextrow.experiment.scoring import Judge
 from nextrow.experiment.summary import summary_of
 from nextrow.experiment.training import JOBS, JobMaker, train
 from nextrow.experiment.trials import luck_of, trial_of
 from nextrow.experiment.updates import tune_updates
-from nextrow.files import PathLike, locked
+from nextrow.io.files import PathLike, locked
 from nextrow.kaggle.timing import latency_card
 from nextrow.report.result import check_outputs, publish
 from nextrow.settings import Overrides, override_pairs

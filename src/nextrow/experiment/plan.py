@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrow.data.store import DayStore
+from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment.config import Validation
-from nextrow.validation.folds import Span, purged_folds
+from nextrow.model_selection.folds import Span, purged_folds
 
 _HOLDOUT_SHARE, _VALID_SHARE, _MOST_VALID_SHARE = 0.2, 33 / 500, 0.6
 _MOST_DAYS = 100_000

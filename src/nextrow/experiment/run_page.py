@@ -13,12 +13,12 @@ from nextrow.experiment.summary import (
     headline,
 )
 from nextrow.kaggle.timing import describe_latency
+from nextrow.metrics.luck import describe_luck
+from nextrow.metrics.r2 import describe_r2
+from nextrow.metrics.scorecard import verdict
+from nextrow.metrics.skill import SIGNIFICANCE
 from nextrow.report import plots
 from nextrow.report.page import Page, show
-from nextrow.validation.luck import describe_luck
-from nextrow.validation.r2 import describe_r2
-from nextrow.validation.scorecard import verdict
-from nextrow.validation.skill import SIGNIFICANCE
 
 
 def run_page(metrics: dict[str, Any], trades: Any, seconds: np.ndarray | None) -> Page:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from nextrow.engine.bundle import Bundle, load_bundle
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment.summary import summary_of
-from nextrow.files import PathLike, is_as_written
+from nextrow.io.files import PathLike, is_as_written
 from nextrow.report.result import METRICS, Result
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from nextrow.kaggle.timing import describe_latency
-from nextrow.validation.luck import describe_luck
-from nextrow.validation.r2 import describe_r2
-from nextrow.validation.scorecard import verdict
+from nextrow.metrics.luck import describe_luck
+from nextrow.metrics.r2 import describe_r2
+from nextrow.metrics.scorecard import verdict
 
 
 def headline(metrics: dict[str, Any]) -> tuple[str, dict[str, Any]]:

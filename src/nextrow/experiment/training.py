@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import median_high
 from typing import Any, NamedTuple
 
-from nextrow.data.store import DayStore
+from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.cluster import Backend, open_workers
+from nextrow.execution.cluster import Backend, open_workers
+from nextrow.execution.jobs import Job, Spec
+from nextrow.execution.workers import Call, Workers
 from nextrow.experiment.config import Config
-from nextrow.experiment.jobs import Job, Spec
 from nextrow.experiment.plan import Plan
-from nextrow.experiment.workers import Call, Workers
 from nextrow.progress import Report
 
 JOBS = "jobs"

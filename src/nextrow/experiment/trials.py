@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from nextrow.files import digest_of_text, staging
-from nextrow.validation.luck import Trial, count_luck
-from nextrow.validation.r2 import daily_explained
-from nextrow.validation.skill import daily_excess_profit
+from nextrow.io.files import digest_of_text, staging
+from nextrow.metrics.luck import Trial, count_luck
+from nextrow.metrics.r2 import daily_explained
+from nextrow.metrics.skill import daily_excess_profit
 
 
 def trial_of(frame: Any, is_batched: bool = False) -> Trial:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.data.store import DayStore
+from nextrow.datasets.store import DayStore
 from nextrow.engine.blend import middle_mean
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.ensemble import Blend
 from nextrow.engine.online import Evidence, Updates
+from nextrow.execution.jobs import Job
 from nextrow.experiment.config import Config
-from nextrow.experiment.jobs import Job
 from nextrow.experiment.plan import Plan
 from nextrow.kaggle.replay import warmed_batch_stream
+from nextrow.metrics.r2 import share_test
 from nextrow.progress import progress
-from nextrow.validation.r2 import share_test
 
 # The best of many settings gains a little by chance, so a gain must also be steady over the days.
 _MOST_P_VALUE = 0.05

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from nextrow.data.store import DayStore
+from nextrow.datasets.store import DayStore
 from nextrow.engine.program import Program
 from nextrow.settings import Settings
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.days import day_positions
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.fill import fill_rows, new_fill_state
 from nextrow.engine.lowering import aligned_copy
+from nextrow.io.days import day_positions
 
 
 def fill_past_day_mean(X: Any, date: Any) -> np.ndarray:

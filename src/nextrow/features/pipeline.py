@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import SerializeAsAny
 
-from nextrow.data.store import DayStore, release
+from nextrow.datasets.store import DayStore, release
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
@@ -22,7 +22,7 @@ from nextrow.features.panel import Ids, Market, PastLabels, Rolling
 from nextrow.features.scaling import RankGauss, Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.features.transform import Column, Inputs, Step, Transform
-from nextrow.files import cache_folder
+from nextrow.io.files import cache_folder
 from nextrow.settings import by_kind
 
 TRANSFORMS: dict[str, type[Transform]] = {

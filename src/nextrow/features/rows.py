@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from nextrow.data.store import DayStore
+from nextrow.datasets.store import DayStore
 from nextrow.settings import Settings
 
 KEPT_ZERO_WEIGHT = 1e-7

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from nextrow.data.store import DayStore, release
+from nextrow.datasets.store import DayStore, release
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.settings import Settings

@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nextrow.data.schema import Schema
+from nextrow.datasets.schema import Schema
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import INPUT, Program

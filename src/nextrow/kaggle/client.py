@@ -9,7 +9,7 @@ from typing import Any
 
 from nextrow.engine.errors import NextrowError
 from nextrow.extras import require
-from nextrow.files import PathLike, check_replaceable, replacing, staging
+from nextrow.io.files import PathLike, check_replaceable, replacing, staging
 
 _CREDENTIALS = (
     "create an API token at https://www.kaggle.com/settings, and save it as the client's guide "

@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nextrow.data.prepare import open_store
-from nextrow.data.schema import DataOptions, Schema
-from nextrow.data.store import DayStore
+from nextrow.datasets.prepare import open_store
+from nextrow.datasets.schema import DataOptions, Schema
+from nextrow.datasets.store import DayStore
 from nextrow.engine.bundle import Bundle, load_bundle
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.storage import MANIFEST
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
 from nextrow.kaggle.competition import Contest, contest_of
 from nextrow.kaggle.packaging import kernel_source, write_dataset, write_kernel
 from nextrow.kaggle.rehearsal import made_up_rows, own_rows, rehearse

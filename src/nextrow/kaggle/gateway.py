@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from nextrow.data.store import DayStore, release
-from nextrow.data.table import natural_order
+from nextrow.datasets.store import DayStore, release
 from nextrow.engine.columns import DATE_ID, ROW_ID, SYMBOL_ID, TIME_ID, lag_name
 from nextrow.engine.errors import NextrowError
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
+from nextrow.io.table import natural_order
 from nextrow.kaggle.competition import BATCHES, CALL_SECONDS, START_SECONDS
 from nextrow.kaggle.simulator import ApiError, warm_start
 from nextrow.kaggle.submission import Forecast, checked_output, judge_forecast, write_submission

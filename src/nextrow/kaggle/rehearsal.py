@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextrow.data import market
-from nextrow.data.prepare import load_data
-from nextrow.data.store import DayStore
+from nextrow.datasets.prepare import load_data
+from nextrow.datasets.store import DayStore
+from nextrow.datasets.synthetic import row_market
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.columns import DATE_ID, ROW_ID, column_key
 from nextrow.engine.errors import NextrowError
@@ -42,7 +42,7 @@ def made_up_rows(bundle: Bundle) -> DayStore:
 
 def _made_up_steps() -> pl.DataFrame:
     """A symbol is added each day."""
-    from nextrow.data import batch_market
+    from nextrow.datasets.synthetic import batch_market
 
     days = [
         batch_market.draw_day(day, np.arange(37 + day), _DAY_STEPS, seed=0, signal=1, drift=0)[0]
@@ -56,7 +56,7 @@ def _made_up_days(bundle: Bundle) -> pl.DataFrame:
     nodes = bundle.blend.switch.nodes if bundle.blend.switch else []
     limits = [node.settings["most_rows"] + 1 for node in nodes if node.op == "busy_day"]
     sizes = [min(max([_DAY_ROWS, *limits]), _MOST_DAY_ROWS), _DAY_ROWS, _DAY_ROWS]
-    days = [market.draw_day(day, size, seed=0, signal=1) for day, size in enumerate(sizes)]
+    days = [row_market.draw_day(day, size, seed=0, signal=1) for day, size in enumerate(sizes)]
     values = np.concatenate([day.features for day in days])
     return pl.DataFrame({f"feature_{j}": column for j, column in enumerate(values.T)}).with_columns(
         date=np.repeat(np.arange(len(sizes)), sizes),

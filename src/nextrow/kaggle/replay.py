@@ -7,16 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from nextrow.data.prepare import load_data, open_store
-from nextrow.data.schema import DataOptions, Schema
-from nextrow.data.store import DayStore, release
+from nextrow.datasets.prepare import load_data, open_store
+from nextrow.datasets.schema import DataOptions, Schema
+from nextrow.datasets.store import DayStore, release
 from nextrow.engine.batch_stream import BatchStream
 from nextrow.engine.bundle import Bundle, load_bundle
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.serving import endpoint, play
 from nextrow.engine.stream import Stream
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
 from nextrow.kaggle import scripts
 from nextrow.kaggle.competition import contest_of
 from nextrow.kaggle.gateway import Gateway, Predict

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextrow.data.prepare import load_data
-from nextrow.data.store import DayStore
+from nextrow.datasets.prepare import load_data
+from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import NextrowError
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
 from nextrow.kaggle.frames import RowFrame
 from nextrow.kaggle.submission import Outcome, checked_output, judge, write_submission
 from nextrow.kaggle.timing import latency_card

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextrow.data.opportunities import refuse_repeats
-from nextrow.data.prepare import load_data, require_returns
-from nextrow.data.sources import open_table
-from nextrow.data.store import DayStore
-from nextrow.data.table import PARQUET_SUFFIXES
+from nextrow.datasets.market_tables import refuse_repeats
+from nextrow.datasets.prepare import load_data, require_returns
+from nextrow.datasets.store import DayStore
 from nextrow.engine.columns import ROW_ID
-from nextrow.files import PathLike, check_replaceable, replacing
+from nextrow.io.files import PathLike, check_replaceable, replacing
+from nextrow.io.sources import open_table
+from nextrow.io.table import PARQUET_SUFFIXES
 from nextrow.kaggle.timing import describe_latency
-from nextrow.validation.r2 import describe_r2, r2_card
-from nextrow.validation.scorecard import scorecard, verdict
+from nextrow.metrics.r2 import describe_r2, r2_card
+from nextrow.metrics.scorecard import scorecard, verdict
 
 
 @dataclass(frozen=True, repr=False)

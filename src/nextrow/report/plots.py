@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
-from nextrow.days import FIRST_CALENDAR_DAY
-from nextrow.validation.metrics import daily_profit
-from nextrow.validation.r2 import daily_explained
-from nextrow.validation.skill import daily_excess_profit
+from nextrow.io.days import FIRST_CALENDAR_DAY
+from nextrow.metrics.r2 import daily_explained
+from nextrow.metrics.skill import daily_excess_profit
+from nextrow.metrics.utility import daily_profit
 
 BLUE, ORANGE, GREY, GREEN = "#1f5fa8", "#d9822b", "#8a8f98", "#2e8b57"
 STYLE: Any = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from nextrow.files import PathLike, check_replaceable, locked, remove_output, replacing_all
+from nextrow.io.files import PathLike, check_replaceable, locked, remove_output, replacing_all
 from nextrow.report.page import Page
 
 METRICS, REPORT = "metrics.json", "report.html"

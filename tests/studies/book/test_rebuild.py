@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nextrow import NextrowError
-from nextrow.data import text_table
+from nextrow.io import text_table
 from nextrow.studies.book import book_at, make_feed
 from nextrow.studies.book.rebuild import replay
 

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
-from nextrow.learners.learner import Examples, Training
+from nextrow.models.learner import Examples, Training
 from nextrow.studies.eras import Logistic, read_panel
 from nextrow.studies.eras.design import Design
 from nextrow.studies.eras.mining import mine, splits

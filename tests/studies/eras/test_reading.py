@@ -52,7 +52,7 @@ def test_todays_files_stay_int8(few):
 
 
 def test_whole_numbers_in_the_first_rows_only_are_still_floats(few, monkeypatch):
-    monkeypatch.setattr("nextrow.data.arrow_table._BATCH_CELLS", 12)
+    monkeypatch.setattr("nextrow.io.arrow_table._BATCH_CELLS", 12)
     panel = read_panel(few.assign(feature2=[1, None, -1, 260, 0.5], feature10=0))
     np.testing.assert_array_equal(panel.features[:, 0], [1, np.nan, -1, 260, 0.5])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextrow.learners.learner import Learner
+from nextrow.models.learner import Learner
 from nextrow.studies.allocation.features import WINDOW, standardise
 from nextrow.studies.allocation.panel import Panel, carry_forward
 from nextrow.studies.allocation.pooled import fit_learner

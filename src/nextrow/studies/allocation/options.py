@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from nextrow.data.dates import DateOrder
-from nextrow.data.table import Decimal
-from nextrow.learners.learner import Learner
-from nextrow.learners.registry import LEARNERS, AnyLearner
-from nextrow.learners.trees import TreeLearner
+from nextrow.io.dates import DateOrder
+from nextrow.io.table import Decimal
+from nextrow.models.learner import Learner
+from nextrow.models.registry import LEARNERS, AnyLearner
+from nextrow.models.trees.boosters import TreeLearner
 from nextrow.settings import Settings
 
 Rule = Literal["mean", "ramp", "hard"]

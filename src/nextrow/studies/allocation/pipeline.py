@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextrow.data.writing import write_table
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.workers import Call, call_apart
-from nextrow.files import PathLike
-from nextrow.learners.registry import require_framework
+from nextrow.execution.workers import Call, call_apart
+from nextrow.io.files import PathLike
+from nextrow.io.writing import write_table
+from nextrow.models.registry import require_framework
 from nextrow.progress import Report
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.studies.allocation import pages

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nextrow.learners.learner import Examples, Learner, Training
+from nextrow.models.learner import Examples, Learner, Training
 from nextrow.studies.allocation.features import FeatureMeans, standardiser, target_features
 
 Predict = Callable[[np.ndarray], np.ndarray]

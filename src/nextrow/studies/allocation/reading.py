@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nextrow.data.dates import parse_days
-from nextrow.data.opportunities import named_features
-from nextrow.data.sources import open_table
-from nextrow.data.table import Table, is_saved_index, natural_order
+from nextrow.datasets.market_tables import named_features
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.io.dates import parse_days
+from nextrow.io.sources import open_table
+from nextrow.io.table import Table, is_saved_index, natural_order
 from nextrow.studies.allocation.options import Options
 from nextrow.studies.allocation.panel import Panel
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 from threadpoolctl import threadpool_limits
 
-from nextrow.learners.learner import Learner
+from nextrow.models.learner import Learner
 from nextrow.progress import Report, ignore
 from nextrow.studies.allocation import peers
 from nextrow.studies.allocation.features import WINDOW, FeatureMeans, standardise

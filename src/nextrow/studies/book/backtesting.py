@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
 from nextrow.report.result import Result, check_outputs
 from nextrow.settings import Overrides
 from nextrow.studies.book.bars import open_bars

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from nextrow.data.writing import write_table
+from nextrow.io.writing import write_table
 
 
 class BarFile(NamedTuple):

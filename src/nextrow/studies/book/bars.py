@@ -13,8 +13,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nextrow.data.sources import open_table
 from nextrow.engine.errors import NextrowError
+from nextrow.io.sources import open_table
 from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.events import Feed
 from nextrow.studies.book.features import Features

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from nextrow.files import PathLike, staging
+from nextrow.io.files import PathLike, staging
 from nextrow.report.page import Page
 from nextrow.report.plots import MOST_POINTS
 from nextrow.report.result import Result, check_outputs, publish

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from nextrow.data.table import is_saved_index
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.workers import Call, LocalWorkers, Workers
+from nextrow.execution.workers import Call, LocalWorkers, Workers
+from nextrow.io.table import is_saved_index
 from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.features import NOT_INPUTS
 from nextrow.studies.book.labels import CLASSES, MID, Fold, round_trip_cost

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from nextrow.engine.errors import NextrowError
+from nextrow.model_selection.folds import Span, purged_folds
 from nextrow.studies.book.settings import StudySettings
-from nextrow.validation.folds import Span, purged_folds
 
 CLASSES = ("negative", "mild", "positive")
 NEGATIVE, MILD, POSITIVE = range(3)

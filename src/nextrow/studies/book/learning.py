@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrow.learners.learner import Examples, Training
-from nextrow.learners.trees import LightGBM
+from nextrow.model_selection.folds import Span
+from nextrow.models.learner import Examples, Training
+from nextrow.models.trees.boosters import LightGBM
 from nextrow.progress import Report, ignore
 from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.labels import CLASSES, MILD, Fold
 from nextrow.studies.book.settings import StudySettings
-from nextrow.validation.folds import Span
 
 
 class Dataset(NamedTuple):

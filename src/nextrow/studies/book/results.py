@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import tomli_w
 
-from nextrow.data.writing import write_table
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
+from nextrow.io.writing import write_table
 from nextrow.report.result import Result, Summary, publish
 from nextrow.studies.book import pages, scoring, trading
 from nextrow.studies.book.bars import Bars, feed_facts

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nextrow.metrics.bootstrap import block_interval
 from nextrow.studies.book.forecasts import CHANCES, Forecasts
 from nextrow.studies.book.labels import CLASSES
 from nextrow.studies.book.settings import StudySettings
 from nextrow.studies.book.trading import Outcome
-from nextrow.validation.bootstrap import block_interval
 
 # Labels overlap, so a bootstrap block is several horizons long.
 _HORIZONS_IN_BLOCK = 4

@@ -10,10 +10,11 @@ import pandas as pd
 import polars as pl
 
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment import search as searches
-from nextrow.files import PathLike, digest, digest_of_text, source_digest
+from nextrow.io.files import PathLike, digest, digest_of_text, source_digest
+from nextrow.model_selection.folds import Span
 from nextrow.report.page import show
 from nextrow.report.result import Result, check_outputs
+from nextrow.research import search as searches
 from nextrow.settings import Overrides
 from nextrow.studies.book import plots, scoring, trading
 from nextrow.studies.book.bar_file import BarFile
@@ -23,7 +24,6 @@ from nextrow.studies.book.labels import Fold, bars_needed, check_length, walk_fo
 from nextrow.studies.book.pages import BacktestPage, returns_line
 from nextrow.studies.book.results import OUTPUTS, Evaluation, as_toml, csv_writer
 from nextrow.studies.book.settings import StudySettings
-from nextrow.validation.folds import Span
 
 HISTORY, BEST = "parameter_tuning.csv", "best.toml"
 # Each setting's range, and whether it is drawn on a log scale.
@@ -157,7 +157,7 @@ def _run_trials(
         settings.model_dump_json(),
         *space,
         sampler,
-        source_digest("studies/book", "learners"),
+        source_digest("studies/book", "models"),
         version("lightgbm"),
     )
     usual, folds = _flat(settings.model_dump()), walk_forward(len(labelled), settings)

@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from nextrow.data.writing import check_suffix, write_table
 from nextrow.engine.jit import entry_kernel, kernel
-from nextrow.files import PathLike, replacing
+from nextrow.io.files import PathLike, replacing
+from nextrow.io.writing import check_suffix, write_table
 from nextrow.progress import progress
 from nextrow.settings import Settings
 

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextrow.data.sources import open_table
-from nextrow.data.table import Decimal
 from nextrow.engine.errors import NextrowError
 from nextrow.extras import require
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
+from nextrow.io.sources import open_table
+from nextrow.io.table import Decimal
 from nextrow.report.result import METRICS, Result, check_outputs, publish
 from nextrow.studies.eras import pages
 from nextrow.studies.eras.losses import LEAST_CONSISTENCY, beats_coin

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextrow.data.table import Table
+from nextrow.io.table import Table
 from nextrow.studies.eras.panel import chunks
 
 _MIDDLE_CODE, _TOP_CODE, _MISSING_CODE = 2, 4, -1

@@ -10,9 +10,9 @@ from scipy.special import expit
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import INPUT, Program
-from nextrow.learners.keras_nets import KerasLearner
-from nextrow.learners.learner import Fitted, Learner, Training
-from nextrow.learners.registry import LEARNERS, require_framework
+from nextrow.models.keras.learners import KerasLearner
+from nextrow.models.learner import Fitted, Learner, Training
+from nextrow.models.registry import LEARNERS, require_framework
 from nextrow.studies.eras.panel import chunks
 
 _CURVATURE_ROWS = 50_000

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.metrics.skill import MIN_DAYS, SIGNIFICANCE
 from nextrow.report.page import Page, show
 from nextrow.studies.eras import plots
 from nextrow.studies.eras.losses import COIN_LOSS
 from nextrow.studies.eras.panel import Panel
 from nextrow.studies.eras.resemblance import LEAST_DISTANCE, MOST_CORRELATION, MOST_DISCORD
-from nextrow.validation.skill import MIN_DAYS, SIGNIFICANCE
 
 Metrics = dict[str, Any]
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from nextrow.data.table import Decimal
-from nextrow.experiment.workers import Call, call_apart
+from nextrow.execution.workers import Call, call_apart
 from nextrow.extras import require
-from nextrow.files import PathLike, staging
-from nextrow.learners.learner import Learner
+from nextrow.io.files import PathLike, staging
+from nextrow.io.table import Decimal
+from nextrow.models.learner import Learner
 from nextrow.progress import progress
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.settings import Overrides, override_pairs

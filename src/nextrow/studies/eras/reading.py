@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nextrow.data.opportunities import named_features
-from nextrow.data.sources import open_table
-from nextrow.data.table import Decimal, Table
-from nextrow.data.writing import is_formula
+from nextrow.datasets.market_tables import named_features
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.io.sources import open_table
+from nextrow.io.table import Decimal, Table
+from nextrow.io.writing import is_formula
 from nextrow.studies.eras.matrix import Matrix
 from nextrow.studies.eras.panel import HIDDEN_ERA, LIVE, PARTS, TRAIN, VALIDATION, Panel
 

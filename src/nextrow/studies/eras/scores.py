@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nextrow.metrics.skill import mean_test
 from nextrow.progress import progress
 from nextrow.studies.eras.design import moments
 from nextrow.studies.eras.losses import loss_card
 from nextrow.studies.eras.panel import Panel, by_era
-from nextrow.validation.skill import mean_test
 
 # numerai-tools refuses a meta model that lacks over a fifth of an era's ids.
 _LEAST_META_SHARE = 0.8

@@ -9,9 +9,9 @@ import numpy as np
 
 from nextrow.engine.errors import NextrowError
 from nextrow.features.transform import Column
-from nextrow.learners.learner import Examples, Learner, Training
-from nextrow.learners.nets import NetLearner
-from nextrow.learners.recipes import fit_recipe
+from nextrow.models.learner import Examples, Learner, Training
+from nextrow.models.nets import NetLearner
+from nextrow.models.recipes import fit_recipe
 from nextrow.progress import Report
 from nextrow.studies.eras.design import Design, Term, term_name
 from nextrow.studies.eras.losses import log_loss

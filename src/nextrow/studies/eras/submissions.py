@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from nextrow.data.sources import open_table
-from nextrow.data.table import Decimal, Table
-from nextrow.data.writing import write_table
 from nextrow.engine.columns import column_key, some_of
+from nextrow.io.sources import open_table
+from nextrow.io.table import Decimal, Table
+from nextrow.io.writing import write_table
 from nextrow.studies.eras.panel import HIDDEN_ERA, PARTS, Panel
 from nextrow.studies.eras.reading import read_ids
 

@@ -9,9 +9,9 @@ import polars as pl
 from pydantic import Field
 from scipy.special import expit, ndtri
 
-from nextrow.data.writing import write_table
 from nextrow.engine.errors import NextrowError
-from nextrow.files import PathLike, replacing_all
+from nextrow.io.files import PathLike, replacing_all
+from nextrow.io.writing import write_table
 from nextrow.progress import progress
 from nextrow.settings import Settings
 

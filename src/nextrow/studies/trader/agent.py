@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nextrow.engine.errors import NextrowError
-from nextrow.files import PathLike, digest_of_text
+from nextrow.io.files import PathLike, digest_of_text
 from nextrow.report.result import summary_html, summary_text
 from nextrow.settings import Settings
 from nextrow.studies.trader.config import Net, Terms

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextrow.learners.hardware import cpu_has_bfloat16
-from nextrow.learners.torch_modules import ByteDropout
+from nextrow.models.hardware import cpu_has_bfloat16
+from nextrow.models.torch.networks import ByteDropout
 from nextrow.studies.trader.attention import BandedAttention
 from nextrow.studies.trader.config import Net
 from nextrow.studies.trader.inputs import NAMES

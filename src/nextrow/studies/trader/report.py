@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nextrow.metrics.skill import SIGNIFICANCE
 from nextrow.report.page import Page
 from nextrow.report.result import Summary
 from nextrow.studies.trader import plots
 from nextrow.studies.trader.plots import AGENT, LABELS
-from nextrow.validation.skill import SIGNIFICANCE
 
 Metrics = dict[str, Any]
 

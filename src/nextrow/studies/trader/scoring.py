@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.metrics.skill import MeanTest, mean_test
 from nextrow.studies.trader import simulator
 from nextrow.studies.trader.simulator import BOUGHT, EQUITY, ORDERS, SHARES, SOLD, recent_mean
 from nextrow.studies.trader.stretches import Stretch
 from nextrow.studies.trader.tape import Tape
-from nextrow.validation.skill import MeanTest, mean_test
 
 _N_BLOCKS = 100
 _COSTS = {"spread": simulator.SPREAD, "fees": simulator.FEES, "impact": simulator.IMPACT}

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.workers import Call, call_apart
+from nextrow.execution.workers import Call, call_apart
 from nextrow.extras import require
-from nextrow.files import PathLike
+from nextrow.io.files import PathLike
 from nextrow.progress import Report
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.studies.trader import rules

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextrow.data.writing import check_suffix, write_table
 from nextrow.engine.errors import NextrowError
-from nextrow.files import PathLike, replacing
+from nextrow.io.files import PathLike, replacing
+from nextrow.io.writing import check_suffix, write_table
 
 MAX_TRADES = 5_000_000
 TREND, REGIME_LENGTH = 0.15, 400

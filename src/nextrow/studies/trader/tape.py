@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from nextrow.data.databento import known_prices, units_a_dollar
-from nextrow.data.dates import DateOrder
-from nextrow.data.instants import parse_instants
-from nextrow.data.sources import open_table
-from nextrow.data.table import Decimal, Table
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.io.databento import known_prices, units_a_dollar
+from nextrow.io.dates import DateOrder
+from nextrow.io.instants import parse_instants
+from nextrow.io.sources import open_table
+from nextrow.io.table import Decimal, Table
 from nextrow.settings import Settings
 
 # After this many trades without a usable quote, the last one says too little.

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nextrow.data.dates import DateOrder
-from nextrow.data.sources import BINARY_SUFFIXES, open_table
-from nextrow.data.table import Decimal, Table
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.io.dates import DateOrder
+from nextrow.io.sources import BINARY_SUFFIXES, open_table
+from nextrow.io.table import Decimal, Table
 from nextrow.studies.book.events import Feed, dated
 from nextrow.studies.book.feeds import logs, tables
 from nextrow.studies.book.feeds.rows import Reading

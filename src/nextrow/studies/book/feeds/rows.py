@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextrow.data.dates import DateOrder
-from nextrow.data.instants import SECOND, parse_dated_times, parse_instants, refuse_rounded
-from nextrow.data.table import Table
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.io.dates import DateOrder
+from nextrow.io.instants import SECOND, parse_dated_times, parse_instants, refuse_rounded
+from nextrow.io.table import Table
 from nextrow.studies.book.feeds.text import EventText
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nextrow.data.databento import known_prices, units_a_dollar
-from nextrow.data.instants import nanoseconds
-from nextrow.data.table import Table
 from nextrow.engine.columns import column_key
+from nextrow.io.databento import known_prices, units_a_dollar
+from nextrow.io.instants import nanoseconds
+from nextrow.io.table import Table
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events
 from nextrow.studies.book.feeds.rows import Reading, Rows, read_rows

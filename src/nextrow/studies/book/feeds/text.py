@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from nextrow.data.table import Decimal, Table, Wanted
-from nextrow.data.text_table import TextTable
+from nextrow.io.table import Decimal, Table, Wanted
+from nextrow.io.text_table import TextTable
 
 _PEEK_BYTES, _LINES_BYTES = 1 << 16, 1 << 21
 # The allocator reuses the memory of blocks this small, and would map larger ones afresh.
@@ -24,7 +24,7 @@ class EventText(TextTable):
     def _parse_plain(self, block: bytes, wanted: Wanted, matrix: Sequence[str]) -> Any:
         if not self.cells:
             return None
-        from nextrow.data.plain_rows import split_rows
+        from nextrow.io.plain_rows import split_rows
 
         # The words travel in the batch's `matrix`, for which events have no other use.
         return split_rows(block, self._separator, self.columns, self.cells)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextrow.data.compiling import entry_kernel_using
 from nextrow.engine.jit import kernel
+from nextrow.io.compiling import entry_kernel_using
 
 _HERE = Path(__file__).parent
 rebuild_kernel = entry_kernel_using(*sorted(_HERE.glob("*.py")), _HERE.parent / "events.py")

@@ -1,0 +1,202 @@
+"""A job trains one model. It is a function from a small spec to a folder."""
+
+import json
+import shutil
+import time
+from dataclasses import dataclass, fields
+from functools import cache, cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextrow.datasets.store import DayStore, read_store, release
+from nextrow.engine.ensemble import Member
+from nextrow.engine.errors import NextrowError
+from nextrow.engine.optimise import use_int16
+from nextrow.engine.storage import read_programs, write_programs
+from nextrow.execution.code_digests import loaded_modules, value_digest
+from nextrow.features.correction_inputs import with_basis
+from nextrow.features.pipeline import fit_pipeline, transformed
+from nextrow.features.rows import KEPT_ZERO_WEIGHT
+from nextrow.features.targets import Task, loss_weights
+from nextrow.io.files import creating, digest, digest_of_text, source_digest
+from nextrow.model_selection.folds import Span
+from nextrow.models.learner import Examples, Learner, Training
+from nextrow.models.recipes import fit_recipe
+from nextrow.progress import Report
+
+NOT_FINITE = "its predictions are not finite; try a lower learning_rate"
+
+_CHECK_ROWS, _BASIS_ROWS = 2000, 10_000
+_PROOF = "proof.json"
+
+
+@cache
+def _code_digest(framework: str) -> str:
+    """Of our code, and of the libraries as installed, under names such as tensorflow-cpu too."""
+    names = [name + end for name in ("numpy", "numba", "keras", framework) for end in ("", "-cpu")]
+    versions = [found.version for name in names for found in metadata.distributions(name=name)]
+    return digest_of_text(source_digest("engine", "features", "models", "execution"), *versions)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All that decides a job's result.
+
+    Attributes
+    ----------
+    data : str
+        The day store's fingerprint.
+    valid, served : Span or None
+        Days to store the framework's predictions for.
+    export : bool
+        Whether to store the model, as a member of a bundle.
+    most_rows : int or None
+        Cuts each span short, for a rehearsal.
+    """
+
+    data: str
+    learner: Learner
+    task: Task
+    seed: int
+    train: Span
+    stop: Span | None = None
+    rounds: int | None = None
+    valid: Span | None = None
+    served: Span | None = None
+    export: bool = False
+    most_rows: int | None = None
+
+    @cached_property
+    def code(self) -> str:
+        return _code_digest(self.learner.framework)
+
+    @cached_property
+    def key(self) -> str:
+        values = [getattr(self, field.name) for field in fields(self)]
+        return digest_of_text(value_digest(values), self.code)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A spec, with its name and its places on disk."""
+
+    family: str
+    label: str
+    spec: Spec
+    store_folder: Path
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.family}, {self.label}"
+
+    @property
+    def framework(self) -> str:
+        return self.spec.learner.framework
+
+    @property
+    def is_done(self) -> bool:
+        """Whether its folder is whole, and the user's modules that it ran are unchanged."""
+        try:
+            proof = json.loads((self.folder / _PROOF).read_bytes())
+            return proof["results"] == _results_digest(self.folder) and all(
+                digest(Path(file)) == known for file, known in proof["modules"].items()
+            )
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return json.loads((self.folder / "job.json").read_bytes())
+
+    def predictions(self, part: str) -> np.ndarray:
+        """(n, n_targets) for every row of the "valid" or the "served" days."""
+        return np.load(self.folder / f"{part}.npy")
+
+    def member(self) -> Member:
+        saved, (transforms, model) = read_programs(self.folder / "member")
+        regime = self.spec.learner.regime
+        return Member(self.name, self.family, transforms, model, regime, saved.get("basis"))
+
+    def __call__(self, n_threads: int, report: Report) -> None:
+        if self.spec.code != _code_digest(self.framework):
+            raise NextrowError("its process has other versions of nextrow or its libraries")
+        if not self.is_done:
+            shutil.rmtree(self.folder, ignore_errors=True)
+        with creating(self.folder) as draft:
+            _train(self.spec, read_store(self.store_folder, verify=False), draft, n_threads, report)
+            parts = (self.spec.learner, *self.spec.learner.transforms)
+            is_built_in = all(type(part).__module__.startswith("nextrow.") for part in parts)
+            modules = {} if is_built_in else loaded_modules()
+            proof = {"results": _results_digest(draft), "modules": modules}
+            (draft / _PROOF).write_text(json.dumps(proof))
+
+
+def _results_digest(folder: Path) -> str:
+    return digest(*sorted(path for path in folder.iterdir() if path.name != _PROOF))
+
+
+def _train(spec: Spec, store: DayStore, folder: Path, n_threads: int, report: Report) -> None:
+    began, learner = time.perf_counter(), spec.learner
+
+    def learning_rows(span: Span) -> np.ndarray:
+        rows = learner.rows.choose(store, store.rows(*span), spec.seed)
+        if len(rows) < 2:
+            raise NextrowError(f"days {span} leave it fewer than two rows of positive weight")
+        return rows[: spec.most_rows]
+
+    train_rows = learning_rows(spec.train)
+    transforms, columns = fit_pipeline(learner.transforms, store, train_rows)
+    targets_of = learner.targets.fit(store, train_rows, spec.task)
+
+    def examples(rows: np.ndarray) -> Examples:
+        weight = np.where(store.weight[rows] > 0, store.weight[rows], KEPT_ZERO_WEIGHT)
+        n_returns = None if learner.loss_weight == "abs_resp" else 1
+        result = Examples(
+            transformed(transforms, store, rows),
+            targets_of(rows),
+            loss_weights(learner.loss_weight, weight, store.returns[rows, :n_returns]),
+            store.date[rows],
+            (weight * store.resp[rows]).astype(np.float32),
+        )
+        for array in (store.returns, store.weight, store.date):
+            release(array)
+        return result
+
+    train, stop = examples(train_rows), spec.stop and examples(learning_rows(spec.stop))
+    training = Training(train, stop, spec.rounds, spec.task, spec.seed, n_threads, report, columns)
+    fitted = fit_recipe(learner, training)
+    n_served = 1 if store.schema.is_batched else None  # there, other targets only help it learn
+
+    for part, span in (("valid", spec.valid), ("served", spec.served)):
+        if span:
+            rows = np.r_[store.rows(*span)][: spec.most_rows]
+            predictions = fitted.predict(transformed(transforms, store, rows))[:, :n_served]
+            if not np.isfinite(predictions).all():
+                raise NextrowError(NOT_FINITE)
+            np.save(folder / f"{part}.npy", predictions.astype(np.float32))
+    if spec.export and store.schema.is_batched:
+        # A step's rows share each read of the weights, so int16 would save nothing.
+        model = fitted.export()
+        model.take([0], model.output)
+        model, basis = with_basis(model, train.features[:: 1 + len(train_rows) // _BASIS_ROWS])
+        write_programs(folder / "member", {"basis": basis}, [transforms, model])
+    elif spec.export:
+        model = use_int16(fitted.export(), _hard_sample(train.features))
+        write_programs(folder / "member", {}, [transforms, model])
+    facts = {
+        "rounds": fitted.rounds,
+        "n_rows": len(train_rows),
+        "seconds": time.perf_counter() - began,
+    }
+    (folder / "job.json").write_text(json.dumps(facts))
+
+
+def _hard_sample(features: np.ndarray) -> np.ndarray:
+    """Rows from all over the training days, and those furthest from zero."""
+    rows = np.linspace(0, len(features) - 1, _CHECK_ROWS).astype(int)
+    size = np.einsum("ij,ij->i", features, features)
+    return features[np.union1d(rows, np.argsort(size)[-_CHECK_ROWS // 4 :])]

@@ -1,0 +1,1 @@
+"""Reading and writing tables, dates and times, and atomic writes."""

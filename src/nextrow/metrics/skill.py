@@ -1,0 +1,53 @@
+"""Can a result be told from luck?"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from nextrow.metrics.utility import daily_profit
+
+SIGNIFICANCE = 0.025  # one-sided: the lower end of a 95% interval is above zero
+MIN_DAYS = 5
+
+
+class MeanTest(NamedTuple):
+    """A daily mean, its 95% interval, and the one-sided p-value against a mean of zero."""
+
+    mean: float
+    low: float
+    high: float
+    p_value: float
+
+
+def mean_test(daily: np.ndarray) -> MeanTest | None:
+    """A t-test that allows for correlated days. None if there are too few.
+
+    The variance comes from the slowest cosine waves of the series (the equal-weighted cosine
+    estimator of Lazarus, Lewis, Stock and Watson). Its few degrees of freedom keep it honest on
+    a month of days, where a block bootstrap claims skill far too often.
+    """
+    n, mean = len(daily), float(np.mean(daily))
+    if n < MIN_DAYS:
+        return None
+    n_waves = max(2, int(0.4 * n ** (2 / 3)))
+    waves = np.cos(np.pi * np.outer(np.arange(1, n_waves + 1), np.arange(n) + 0.5) / n)
+    error = float(np.sqrt(2 * np.mean((waves @ (daily - mean)) ** 2)) / n)
+    if error == 0:
+        return MeanTest(mean, mean, mean, float(mean <= 0))
+    margin = float(stdtrit(n_waves, 1 - SIGNIFICANCE)) * error
+    return MeanTest(mean, mean - margin, mean + margin, float(stdtr(n_waves, -mean / error)))
+
+
+def daily_excess_profit(
+    date: np.ndarray, weight: np.ndarray, resp: np.ndarray, action: np.ndarray
+) -> np.ndarray:
+    """Each day's profit in excess of trading the same share of the weight at random."""
+    rate = (weight * action).sum() / weight.sum() if weight.any() else 0.0
+    return daily_profit(date, weight, resp, action - rate)
+
+
+def skill_test(
+    date: np.ndarray, weight: np.ndarray, resp: np.ndarray, action: np.ndarray
+) -> MeanTest | None:
+    return mean_test(daily_excess_profit(date, weight, resp, action))

@@ -1,0 +1,1 @@
+"""Purged splits by day, and tests for look-ahead."""

@@ -1,0 +1,224 @@
+"""What training a net means in any framework: epochs, the schedule, and early stopping."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+from scipy.special import expit
+
+from nextrow.engine.errors import NextrowError
+from nextrow.engine.program import Program
+from nextrow.features.fills import PastDayMean
+from nextrow.features.pipeline import MOST_BYTES_IN_MEMORY, AnyTransform
+from nextrow.features.scaling import Standardize
+from nextrow.features.spikes import SpikeCodes
+from nextrow.models.fine_tuning import FineTuning
+from nextrow.models.learner import Examples, Fitted, Learner, Training
+
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+# No clipping is kept as 0, since TOML has no none.
+ClipNorm = Annotated[float, Field(ge=0), BeforeValidator(lambda norm: norm or 0)]
+WITH_SPIKE_CODES = (SpikeCodes(), PastDayMean(), Standardize())
+
+_PREDICT_ROWS = 2048
+_SNAPSHOTS_AN_EPOCH = 20
+_PART_ROWS, _RUN_ROWS = 1 << 20, 256
+
+
+class Trainer(ABC):
+    """One net and its optimiser, in one framework."""
+
+    @abstractmethod
+    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
+        """One update. With `gains`, it is the fine-tuner's."""
+
+    @abstractmethod
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        """The net's float32 outputs at inference: logits, or standardised values."""
+
+    @abstractmethod
+    def snapshot(self) -> list[np.ndarray]:
+        """A copy of all weights and running statistics."""
+
+    @abstractmethod
+    def restore(self, snapshot: list[np.ndarray]) -> None: ...
+
+    @abstractmethod
+    def export(self) -> Program:
+        """The program for `outputs`."""
+
+
+class NetLearner(Learner):
+    """Settings that all nets share.
+
+    Attributes
+    ----------
+    epochs, patience : int
+        Training stops after `patience` epochs without a better loss on the stopping days.
+    restart_epochs : int, optional
+        The learning rate falls along a cosine, and starts again after this many epochs.
+        By default it falls once, over all `epochs`.
+    averaging : bool
+        Judge and keep an average of the weights along the way, in which later ones count more.
+    """
+
+    transforms: tuple[AnyTransform, ...] = (PastDayMean(), Standardize())
+    epochs: int = Field(default=20, ge=1)
+    patience: int = Field(default=3, ge=1)
+    batch_size: int = Field(default=8192, ge=2)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    restart_epochs: int | None = Field(default=None, ge=1)
+    weight_decay: float = Field(default=0.0, ge=0)
+    label_smoothing: float = Field(default=0.005, ge=0, lt=1)
+    clip_norm: ClipNorm = 0.0
+    averaging: bool = False
+    fine_tuning: FineTuning | None = None
+
+    @abstractmethod
+    def trainer(self, training: Training) -> Trainer: ...
+
+    def learning_rate_at(self, epoch: float) -> float:
+        period = self.restart_epochs or self.epochs
+        return self.learning_rate * (1 + math.cos(math.pi * (epoch % period) / period)) / 2
+
+    def fit(self, training: Training) -> Fitted:
+        train, stop, classify = training.train, training.stop, training.task == "classification"
+        _require_finite(train.features)
+        if classify:
+            targets = train.targets + np.float32(self.label_smoothing) * (0.5 - train.targets)
+        else:
+            centre, scale = _mean_and_std(train.targets)
+            targets = (train.targets - centre) / scale
+        train, trainer = train._replace(targets=targets), self.trainer(training)
+
+        def predict(features: np.ndarray) -> np.ndarray:
+            parts = np.array_split(features, max(1, math.ceil(len(features) / _PREDICT_ROWS)))
+            outputs = np.concatenate([trainer.outputs(_as_floats(part)) for part in parts])
+            if outputs.shape != (len(features), training.n_targets):
+                raise NextrowError(
+                    f"the net gives {outputs.shape[1:]} for a row, and there are "
+                    f"{training.n_targets} targets"
+                )
+            return expit(outputs) if classify else outputs * scale + centre
+
+        def export() -> Program:
+            program = trainer.export()
+            if classify:
+                program.activation(program.output, "sigmoid")
+            else:
+                program.affine(program.output, scale, centre)
+            return program
+
+        def stop_loss() -> float:
+            return prediction_loss(predict(stop.features), stop, classify) if stop else -math.inf
+
+        return Fitted(predict, export, self._train(trainer, train, training, stop_loss))
+
+    def _train(
+        self, trainer: Trainer, train: Examples, training: Training, stop_loss: Callable[[], float]
+    ) -> int:
+        """Leave the trainer with the best epoch's weights, and return its number."""
+        rng, tuning, average = np.random.default_rng(training.seed), self.fine_tuning, _Average()
+        n_epochs, best_loss, best_epoch = training.rounds or self.epochs, math.inf, 0
+        for epoch in range(n_epochs):
+            for share, batch in _batches(train, self.batch_size, rng):
+                trainer.step(batch, self.learning_rate_at(epoch + share))
+                if self.averaging and epoch + share >= average.n_taken / _SNAPSHOTS_AN_EPOCH:
+                    average.add(trainer.snapshot())
+                training.report((epoch + share) / n_epochs)
+            if tuning and (epoch + 1) % tuning.every == 0:
+                for batch, gains in tuning.batches(train, rng):
+                    rate = tuning.learning_rate_share * self.learning_rate
+                    trainer.step(_widened(batch), rate, gains)
+            latest = trainer.snapshot()
+            weights = average.add(latest) if self.averaging else latest
+            trainer.restore(weights)
+            loss = stop_loss()
+            trainer.restore(latest)
+            if loss <= best_loss or epoch == 0:
+                best_loss, best_epoch, best_weights = loss, epoch + 1, weights
+            elif epoch + 1 - best_epoch >= self.patience:
+                break
+        trainer.restore(best_weights)
+        return best_epoch
+
+
+class _Average:
+    """The k-th snapshot counts as about k squared, so there is no time scale to tune."""
+
+    def __init__(self) -> None:
+        self.n_taken = 0
+        self._mean: list[np.ndarray] = []
+
+    def add(self, weights: list[np.ndarray]) -> list[np.ndarray]:
+        self.n_taken += 1
+        share = 3 / (self.n_taken + 2)
+        self._mean = [
+            old + share * (new - old) if new.dtype.kind == "f" else new
+            for old, new in zip(self._mean or weights, weights, strict=True)
+        ]
+        return self._mean
+
+
+def _mean_and_std(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In float64, since float32 sums down many rows stall, and a column at a time for memory."""
+    mean, std = np.transpose([(c.mean(dtype=float), c.std(dtype=float)) for c in targets.T])
+    return mean.astype(np.float32), std.clip(1e-12).astype(np.float32)
+
+
+def prediction_loss(predictions: np.ndarray, examples: Examples, classify: bool) -> float:
+    """Weighted cross-entropy, or squared error."""
+    p, y = predictions.astype(np.float64), examples.targets
+    if classify:
+        p = p.clip(1e-7, 1 - 1e-7)
+    losses = -(y * np.log(p) + (1 - y) * np.log1p(-p)) if classify else (p - y) ** 2
+    return float(np.average(losses.mean(axis=1), weights=examples.weights))
+
+
+def _batches(
+    examples: Examples, size: int, rng: np.random.Generator
+) -> Iterator[tuple[float, Examples]]:
+    """Shuffled batches, each with the share of the epoch that comes before it.
+
+    All have one size, so the few rows that are left over wait for the next shuffle.
+    """
+    n_rows = len(examples.features)
+    n_batches = max(1, round(n_rows / size))
+    size, n_done = n_rows // n_batches, 0
+    for part in _parts(examples, size, rng):
+        order = rng.permutation(len(part.features))
+        for rows in order[: min(len(order) // size, n_batches) * size].reshape(-1, size):
+            yield n_done / n_batches, _widened(part.take(rows))
+            n_done += 1
+
+
+def _parts(examples: Examples, size: int, rng: np.random.Generator) -> Iterator[Examples]:
+    """All rows at once, unless they lie on disk, where single rows would be slow to reach.
+
+    Then each part is thousands of short runs of rows, drawn from all over the days.
+    """
+    if examples.features.nbytes <= MOST_BYTES_IN_MEMORY:
+        yield examples
+        return
+    n_rows, n_runs = len(examples.features), size * max(1, _PART_ROWS // (size * _RUN_ROWS))
+    starts = rng.permutation(np.arange(0, n_rows, _RUN_ROWS))
+    for first in range(0, len(starts), n_runs):
+        rows = (np.sort(starts[first : first + n_runs])[:, None] + np.arange(_RUN_ROWS)).ravel()
+        yield examples.take(rows[rows < n_rows])
+
+
+def _widened(batch: Examples) -> Examples:
+    return batch._replace(features=_as_floats(batch.features))
+
+
+def _as_floats(features: np.ndarray) -> np.ndarray:
+    """Features that are small integers are kept so, and widened only a batch at a time."""
+    return features.astype(np.float32, copy=False)
+
+
+def _require_finite(features: np.ndarray) -> None:
+    if features.dtype.kind == "f" and not np.isfinite(features.sum(dtype=np.float64)):
+        raise NextrowError("a net cannot take missing values; add a fill, such as past_day_mean")

@@ -1,0 +1,26 @@
+"""The learners that a config can name."""
+
+from typing import Annotated
+
+from pydantic import SerializeAsAny
+
+from nextrow.extras import require
+from nextrow.models.keras.learners import AutoencoderMLP, FilterResNet, PlainMLP, SpikeFilterResNet
+from nextrow.models.learner import Learner
+from nextrow.models.torch.learners import ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM
+from nextrow.models.trees.boosters import LightGBM, XGBoost
+from nextrow.settings import by_kind
+
+LEARNERS: dict[str, type[Learner]] = {
+    learner.kind: learner
+    for learner in (
+        ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM,
+        PlainMLP, AutoencoderMLP, FilterResNet, SpikeFilterResNet,
+        LightGBM, XGBoost,
+    )
+}  # fmt: skip
+AnyLearner = Annotated[SerializeAsAny[Learner], by_kind(lambda: LEARNERS)]
+
+
+def require_framework(name: str, learner: Learner) -> None:
+    require(learner.framework, f"the model {name!r}")

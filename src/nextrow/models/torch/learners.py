@@ -1,0 +1,128 @@
+"""Learners that train a Torch module."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, PositiveInt
+
+from nextrow.features.pipeline import AnyTransform
+from nextrow.features.targets import Task
+from nextrow.models.learner import Training
+from nextrow.models.nets import WITH_SPIKE_CODES, ClipNorm, Dropout, NetLearner, Trainer
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class TorchLearner(NetLearner):
+    """Subclass this, and write `build`, to train your own Torch net.
+
+    Attributes
+    ----------
+    bfloat16 : bool
+        Train in bfloat16 where the hardware has it. Predictions are always in float32.
+    """
+
+    framework = "torch"
+    bfloat16: bool = True
+
+    @abstractmethod
+    def build(self, training: Training) -> "nn.Module":
+        """A module from `training.n_features` inputs to `training.n_targets` logits or values."""
+
+    def loss(self, net: Any, features: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
+        """Each row's loss, of shape (n,). The loop weights and averages it."""
+        return self.row_loss(net(features), targets, task)
+
+    @staticmethod
+    def row_loss(outputs: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
+        """Cross-entropy of logits, or squared error, averaged over each row's values."""
+        from torch.nn import functional
+
+        classify = task == "classification"
+        measure = functional.binary_cross_entropy_with_logits if classify else functional.mse_loss
+        return measure(outputs.float(), targets, reduction="none").flatten(1).mean(1)
+
+    def trainer(self, training: Training) -> Trainer:
+        from nextrow.models.torch.trainer import TorchTrainer
+
+        return TorchTrainer(self, training)
+
+
+class ResidualMLP(TorchLearner):
+    """Blocks of linear, batch norm, leaky ReLU and dropout. Each reads the last two outputs.
+
+    Inputs that hold codes pass through an embedding of `d_code` values first.
+    """
+
+    kind = "residual_mlp"
+    width: PositiveInt = 256
+    n_blocks: PositiveInt = 4
+    d_code: PositiveInt = 4
+    dropout: Dropout = 0.2
+    clip_norm: ClipNorm = 10.0
+
+    def build(self, training: Training) -> "nn.Module":
+        from torch import nn
+
+        from nextrow.models.torch.networks import EmbedCodes, ResidualNet
+
+        shape = training.n_targets, self.width, self.n_blocks, self.dropout
+        if not training.code_places:
+            return ResidualNet(training.n_features, *shape)
+        embedding = EmbedCodes(training, self.d_code)
+        return nn.Sequential(embedding, ResidualNet(embedding.d_out, *shape))
+
+
+class SpikeNet(ResidualMLP):
+    """The residual MLP with three blocks, and an embedding of the features that have spikes."""
+
+    kind = "spike_net"
+    transforms: tuple[AnyTransform, ...] = WITH_SPIKE_CODES
+    n_blocks: PositiveInt = 3
+
+
+class SupervisedAutoencoder(TorchLearner):
+    """The competition winner's net: an autoencoder trained jointly with the MLP that reads it."""
+
+    kind = "supervised_autoencoder"
+    d_code: PositiveInt = 96
+    widths: tuple[PositiveInt, ...] = Field(default=(896, 448, 448, 256), min_length=1)
+    noise: Dropout = 0.035
+    dropout: Dropout = 0.35
+
+    def build(self, training: Training) -> "nn.Module":
+        from nextrow.models.torch.networks import SupervisedAutoencoderNet
+
+        sizes = training.n_features, training.n_targets, self.d_code, self.widths
+        return SupervisedAutoencoderNet(*sizes, self.noise, self.dropout)
+
+    def loss(self, net: Any, features: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
+        outputs, code = net.outputs_and_code(features)
+        rebuilt = net.decoder(code)
+        return (
+            self.row_loss(outputs, targets, task)
+            + self.row_loss(net.side_head(rebuilt), targets, task)
+            + self.row_loss(rebuilt, features, "regression")
+        )
+
+
+class TabM(TorchLearner):
+    """A small TabM (Gorishniy, Kotelnikov and Babenko), in its form with one adapter a member."""
+
+    kind = "tabm"
+    width: PositiveInt = 128
+    n_blocks: PositiveInt = 2
+    n_heads: PositiveInt = 8
+    dropout: Dropout = 0.1
+
+    def build(self, training: Training) -> "nn.Module":
+        from nextrow.models.torch.networks import TabMNet
+
+        sizes = training.n_features, training.n_targets, self.width, self.n_blocks
+        return TabMNet(*sizes, self.dropout, self.n_heads)
+
+    def loss(self, net: Any, features: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
+        # Each member is scored alone; a loss on their mean would let them lean on each other.
+        outputs = net.members(features)
+        return self.row_loss(outputs, targets[:, None].expand_as(outputs), task)

@@ -1,0 +1,64 @@
+"""The training step for Torch."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from nextrow.engine.program import Program
+from nextrow.models.export.from_torch import torch_program
+from nextrow.models.hardware import cpu_has_bfloat16
+from nextrow.models.learner import Examples, Training
+from nextrow.models.nets import Trainer
+
+if TYPE_CHECKING:
+    from nextrow.models.torch.learners import TorchLearner
+
+
+class TorchTrainer(Trainer):
+    def __init__(self, learner: "TorchLearner", training: Training) -> None:
+        torch.set_num_threads(training.n_threads)
+        torch.manual_seed(training.seed)
+        self._learner, self._task, self._n_features = learner, training.task, training.n_features
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        capable = (
+            cpu_has_bfloat16() if self._device == "cpu" else torch.cuda.is_bf16_supported(False)
+        )
+        self._bfloat16 = learner.bfloat16 and capable
+        self._net = learner.build(training).to(self._device)
+        self._optimiser = torch.optim.AdamW(
+            self._net.parameters(), weight_decay=learner.weight_decay, fused=True
+        )
+
+    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
+        learner, net = self._learner, self._net.train()
+        features, targets, weights = map(self._tensor, batch[:3])
+        with torch.autocast(self._device, torch.bfloat16, enabled=self._bfloat16):
+            loss = (learner.loss(net, features, targets, self._task) * weights).mean()
+            # Daily profits are those of the net as it will be served, without dropout.
+            logits = None if gains is None else net.eval()(features)
+        if learner.fine_tuning and logits is not None:
+            loss = learner.fine_tuning.loss(torch, logits.float(), self._tensor(gains), loss)
+        self._optimiser.zero_grad()
+        loss.backward()
+        if learner.clip_norm:
+            torch.nn.utils.clip_grad_norm_(net.parameters(), learner.clip_norm)
+        self._optimiser.param_groups[0]["lr"] = learning_rate
+        self._optimiser.step()
+
+    def outputs(self, features: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            return self._net.eval()(self._tensor(features.copy())).cpu().numpy()
+
+    def snapshot(self) -> list[np.ndarray]:
+        return [tensor.cpu().numpy().copy() for tensor in self._net.state_dict().values()]
+
+    def restore(self, snapshot: list[np.ndarray]) -> None:
+        for tensor, values in zip(self._net.state_dict().values(), snapshot, strict=True):
+            tensor.copy_(torch.as_tensor(values))
+
+    def export(self) -> Program:
+        return torch_program(self._net, self._n_features)
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.from_numpy(values).to(self._device)

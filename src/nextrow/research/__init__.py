@@ -1,0 +1,1 @@
+"""The loop around runs: tune, select, compare, audit and importance."""

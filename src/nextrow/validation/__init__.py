@@ -1,1 +1,0 @@
-"""Splitting by day, and judging a strategy."""
