@@ -50,7 +50,7 @@ def ensemble(store, n_nets, width, n_blocks, n_boosters):
         trainer = learner.trainer(Training(train, task="regression", seed=seed))
         for batch in rows[:4000].reshape(-1, 500):
             trainer.step(train.take(batch), learner.learning_rate)
-        nets.append(trainer._net.eval())
+        nets.append(trainer.net.eval())
         add("nets", trainer.export())
     for seed in range(n_boosters):
         settings = {"num_leaves": 15, "feature_fraction": 0.3, "max_bin": 63, "verbosity": -1}

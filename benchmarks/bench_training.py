@@ -17,7 +17,6 @@ from nextrow.datasets.synthetic import row_market
 from nextrow.models.hardware import cpu_has_bfloat16
 from nextrow.models.keras.learners import PlainMLP
 from nextrow.models.learner import Examples, Training
-from nextrow.models.nets import prediction_loss
 from nextrow.models.torch.learners import ResidualMLP
 
 N_TRAIN, N_VALID, BATCH, N_THREADS = 40 * 8192, 100_000, 8192, os.cpu_count()
@@ -94,7 +93,7 @@ def measure(framework, way, seed):
     else:
         predict = learner.fit(training).predict
     speed = learner.epochs * N_TRAIN / (time.perf_counter() - began)
-    print(json.dumps([speed, prediction_loss(predict(valid.features), valid, classify=True)]))
+    print(json.dumps([speed, Training(valid).mean_loss(predict(valid.features), valid)]))
 
 
 def compare(framework, goals):

@@ -37,7 +37,7 @@ def trained_nets(n_members, width, n_blocks, n_rows=N_TRAIN):
         for rows in np.arange(n_rows).reshape(-1, 1000):
             trainer.step(train.take(rows), learner.learning_rate * (1 - rows[0] / n_rows))
         nets.append(
-            torch.nn.Sequential(trainer._net, torch.nn.Sigmoid()).eval().requires_grad_(False)
+            torch.nn.Sequential(trainer.net, torch.nn.Sigmoid()).eval().requires_grad_(False)
         )
     torch.set_num_threads(1)
     return nets

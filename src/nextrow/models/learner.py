@@ -1,18 +1,21 @@
 """The learner contract."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 from pydantic import Field
 
+from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import Program
 from nextrow.features.pipeline import AnyTransform
 from nextrow.features.rows import Rows
 from nextrow.features.targets import LossWeight, Targets, Task
 from nextrow.features.transform import Column
+from nextrow.models.losses import Loss, TaskWithLoss, loss_of, row_losses
 from nextrow.progress import Report, ignore
 from nextrow.settings import Kinded
 
@@ -45,6 +48,9 @@ class Training:
 
     With `stop` rows, the learner chooses its number of rounds (epochs, or trees) by their loss.
     With `rounds`, it trains for that many. With neither, it trains for its own maximum.
+
+    `loss` is what to train and stop on. By default it is "log" for classification, which takes no
+    other, and "squared" for regression.
     """
 
     train: Examples
@@ -55,6 +61,36 @@ class Training:
     n_threads: int = 1
     report: Report = ignore
     columns: list[Column] = field(default_factory=list)
+    loss: Loss = cast(Loss, None)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "loss", self.loss or loss_of(self.task))
+        if (self.loss == "log") != (self.task == "classification"):
+            raise NextrowError(f"the {self.loss} loss does not suit {self.task}")
+
+    @property
+    def task_with_loss(self) -> Task:
+        task = TaskWithLoss(self.task)
+        task.loss = self.loss
+        return cast(Task, task)
+
+    @cached_property
+    def target_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each target's mean and standard deviation over the training rows."""
+        # In float64, since float32 sums down many rows stall, and a column at a time for memory.
+        moments = [(c.mean(dtype=float), c.std(dtype=float)) for c in self.train.targets.T]
+        mean, std = np.transpose(moments)
+        return mean.astype(np.float32), std.clip(1e-12).astype(np.float32)
+
+    @property
+    def huber_delta(self) -> np.ndarray:
+        """For each target, the error beyond which Huber's loss grows in a straight line."""
+        return self.target_moments[1]
+
+    def mean_loss(self, predictions: np.ndarray, examples: Examples) -> float:
+        """The weighted loss of (n, n_targets) probabilities or values."""
+        losses = row_losses(self.loss, predictions, examples.targets, self.huber_delta)
+        return float(np.average(losses, weights=examples.weights))
 
     @property
     def n_features(self) -> int:
@@ -74,18 +110,33 @@ class Training:
         return sorted(set(range(self.n_features)) - set(self.code_places))
 
 
+class Curves(NamedTuple):
+    """The loss after each round, on the training rows and on the stopping rows.
+
+    Either may be empty. A net's `train` is the mean over its epoch of all that it minimises.
+    """
+
+    train: Sequence[float] = ()
+    stop: Sequence[float] = ()
+
+
 class Fitted(NamedTuple):
     """A trained model.
 
     `predict` gives (n, n_targets) probabilities or values from the framework itself, and
     `export` gives the engine program that does the same. LightGBM also has `split_gains`: how much
     the splits on each feature lowered the training loss.
+
+    `native` is the library's own object, such as a Torch module or a booster. With one model for
+    each target, it is a list of them.
     """
 
     predict: Callable[[np.ndarray], np.ndarray]
     export: Callable[[], Program]
     rounds: int
     split_gains: Callable[[], np.ndarray] | None = None
+    native: Any = None
+    curves: Curves = Curves()
 
 
 class Learner(Kinded):

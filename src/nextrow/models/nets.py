@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -15,8 +15,9 @@ from nextrow.features.fills import PastDayMean
 from nextrow.features.pipeline import MOST_BYTES_IN_MEMORY, AnyTransform
 from nextrow.features.scaling import Standardize
 from nextrow.features.spikes import SpikeCodes
+from nextrow.features.targets import Task
 from nextrow.models.fine_tuning import FineTuning
-from nextrow.models.learner import Examples, Fitted, Learner, Training
+from nextrow.models.learner import Curves, Examples, Fitted, Learner, Training
 
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 # No clipping is kept as 0, since TOML has no none.
@@ -31,9 +32,11 @@ _PART_ROWS, _RUN_ROWS = 1 << 20, 256
 class Trainer(ABC):
     """One net and its optimiser, in one framework."""
 
+    net: Any
+
     @abstractmethod
-    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
-        """One update. With `gains`, it is the fine-tuner's."""
+    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> float:
+        """Make one update, and return its loss. With `gains`, it is the fine-tuner's."""
 
     @abstractmethod
     def outputs(self, features: np.ndarray) -> np.ndarray:
@@ -78,6 +81,12 @@ class NetLearner(Learner):
     fine_tuning: FineTuning | None = None
 
     @abstractmethod
+    def build(self, training: Training) -> Any: ...
+
+    @abstractmethod
+    def loss(self, net: Any, features: Any, targets: Any, task: Task) -> Any: ...
+
+    @abstractmethod
     def trainer(self, training: Training) -> Trainer: ...
 
     def learning_rate_at(self, epoch: float) -> float:
@@ -90,7 +99,7 @@ class NetLearner(Learner):
         if classify:
             targets = train.targets + np.float32(self.label_smoothing) * (0.5 - train.targets)
         else:
-            centre, scale = _mean_and_std(train.targets)
+            centre, scale = training.target_moments
             targets = (train.targets - centre) / scale
         train, trainer = train._replace(targets=targets), self.trainer(training)
 
@@ -113,19 +122,28 @@ class NetLearner(Learner):
             return program
 
         def stop_loss() -> float:
-            return prediction_loss(predict(stop.features), stop, classify) if stop else -math.inf
+            return training.mean_loss(predict(stop.features), stop) if stop else -math.inf
 
-        return Fitted(predict, export, self._train(trainer, train, training, stop_loss))
+        rounds, curves = self._train(trainer, train, training, stop_loss)
+        return Fitted(predict, export, rounds, native=trainer.net, curves=curves)
 
     def _train(
         self, trainer: Trainer, train: Examples, training: Training, stop_loss: Callable[[], float]
-    ) -> int:
+    ) -> tuple[int, Curves]:
         """Leave the trainer with the best epoch's weights, and return its number."""
         rng, tuning, average = np.random.default_rng(training.seed), self.fine_tuning, _Average()
         n_epochs, best_loss, best_epoch = training.rounds or self.epochs, math.inf, 0
+        train_losses, stop_losses = [], []
         for epoch in range(n_epochs):
+            losses = []
             for share, batch in _batches(train, self.batch_size, rng):
-                trainer.step(batch, self.learning_rate_at(epoch + share))
+                losses.append(trainer.step(batch, self.learning_rate_at(epoch + share)))
+                if not math.isfinite(losses[-1]):
+                    raise NextrowError(
+                        f"the training loss is {losses[-1]} in epoch {epoch + 1}; try a lower "
+                        "learning_rate, or look in a net or loss() of your own for a division by "
+                        "zero, or a log or root of a negative number"
+                    )
                 if self.averaging and epoch + share >= average.n_taken / _SNAPSHOTS_AN_EPOCH:
                     average.add(trainer.snapshot())
                 training.report((epoch + share) / n_epochs)
@@ -138,12 +156,14 @@ class NetLearner(Learner):
             trainer.restore(weights)
             loss = stop_loss()
             trainer.restore(latest)
+            train_losses.append(float(np.mean(losses)))
+            stop_losses += [loss] if training.stop else []
             if loss <= best_loss or epoch == 0:
                 best_loss, best_epoch, best_weights = loss, epoch + 1, weights
             elif epoch + 1 - best_epoch >= self.patience:
                 break
         trainer.restore(best_weights)
-        return best_epoch
+        return best_epoch, Curves(train_losses, stop_losses)
 
 
 class _Average:
@@ -161,21 +181,6 @@ class _Average:
             for old, new in zip(self._mean or weights, weights, strict=True)
         ]
         return self._mean
-
-
-def _mean_and_std(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In float64, since float32 sums down many rows stall, and a column at a time for memory."""
-    mean, std = np.transpose([(c.mean(dtype=float), c.std(dtype=float)) for c in targets.T])
-    return mean.astype(np.float32), std.clip(1e-12).astype(np.float32)
-
-
-def prediction_loss(predictions: np.ndarray, examples: Examples, classify: bool) -> float:
-    """Weighted cross-entropy, or squared error."""
-    p, y = predictions.astype(np.float64), examples.targets
-    if classify:
-        p = p.clip(1e-7, 1 - 1e-7)
-    losses = -(y * np.log(p) + (1 - y) * np.log1p(-p)) if classify else (p - y) ** 2
-    return float(np.average(losses.mean(axis=1), weights=examples.weights))
 
 
 def _batches(

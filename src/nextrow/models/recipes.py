@@ -41,7 +41,9 @@ def _fit_sides(learner: Learner, training: Training) -> Fitted:
     def predict(features: np.ndarray) -> np.ndarray:
         return np.where(features[:, [side]] > 0, above.predict(features), below.predict(features))
 
-    return Fitted(predict, export, round((above.rounds + below.rounds) / 2))
+    rounds = round((above.rounds + below.rounds) / 2)
+    native = {"above": above.native, "below": below.native}
+    return Fitted(predict, export, rounds, native=native, curves=above.curves)
 
 
 def _neutralized(fitted: Fitted, training: Training, share: float) -> Fitted:
@@ -67,4 +69,6 @@ def _neutralized(fitted: Fitted, training: Training, share: float) -> Fitted:
         )
         return program
 
-    return Fitted(lambda x: fitted.predict(x) - centred(x) @ exposure, export, fitted.rounds)
+    return fitted._replace(
+        predict=lambda x: fitted.predict(x) - centred(x) @ exposure, export=export
+    )

@@ -10,6 +10,7 @@ from nextrow.features.pipeline import AnyTransform
 from nextrow.features.targets import Task
 from nextrow.features.transform import places_of
 from nextrow.models.learner import Training
+from nextrow.models.losses import loss_of, require_one_output_a_target
 from nextrow.models.nets import WITH_SPIKE_CODES, Dropout, NetLearner, Trainer
 
 _IMPORTANCE_ROWS = 100_000
@@ -33,12 +34,17 @@ class KerasLearner(NetLearner):
 
     @staticmethod
     def row_loss(outputs: Any, targets: Any, task: Task) -> Any:
-        """Cross-entropy of logits, or squared error, averaged over each row's values."""
+        """The run's loss, such as the cross-entropy of logits, averaged over each row's values."""
         from keras import ops
 
-        if task == "classification":
+        require_one_output_a_target(tuple(outputs.shape), tuple(targets.shape))
+        loss, error = loss_of(task), ops.abs(outputs - targets)
+        if loss == "log":
             return ops.mean(ops.binary_crossentropy(targets, outputs, from_logits=True), axis=1)
-        return ops.mean(ops.square(outputs - targets), axis=1)
+        if loss == "huber":
+            near = ops.minimum(error, 1.0)
+            return ops.mean(near * (error - near / 2), axis=1)
+        return ops.mean(error if loss == "absolute" else ops.square(error), axis=1)
 
     def trainer(self, training: Training) -> Trainer:
         from nextrow.models.keras.trainer import KerasTrainer

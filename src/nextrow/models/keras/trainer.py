@@ -1,7 +1,7 @@
 """The training step for Keras."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,10 +12,8 @@ from nextrow.engine.program import Program
 from nextrow.models.export.from_keras import keras_program
 from nextrow.models.keras.rectified_adam import RectifiedAdam
 from nextrow.models.learner import Examples, Training
-from nextrow.models.nets import Trainer
-
-if TYPE_CHECKING:
-    from nextrow.models.keras.learners import KerasLearner
+from nextrow.models.losses import require_one_loss_a_row
+from nextrow.models.nets import NetLearner, Trainer
 
 
 def _served(outputs: Any) -> Any:
@@ -23,54 +21,55 @@ def _served(outputs: Any) -> Any:
 
 
 class KerasTrainer(Trainer):
-    def __init__(self, learner: "KerasLearner", training: Training) -> None:
+    def __init__(self, learner: NetLearner, training: Training) -> None:
         # TensorFlow takes these only before its first operation.
         with suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(training.n_threads)
             tf.config.threading.set_inter_op_parallelism_threads(1)
             for gpu in tf.config.list_physical_devices("GPU"):
                 tf.config.experimental.set_memory_growth(gpu, True)
-        self._learner, self._task, self._n_features = learner, training.task, training.n_features
+        self._learner, self._n_features = learner, training.n_features
+        self._task = training.task_with_loss
         keras.utils.set_random_seed(training.seed)
-        self._net = learner.build(training)
-        self._net(training.train.features[:2].astype(np.float32))
+        self.net = learner.build(training)
+        self.net(training.train.features[:2].astype(np.float32))
         self._optimiser = RectifiedAdam(
             weight_decay=learner.weight_decay or None, global_clipnorm=learner.clip_norm or None
         )
-        self._optimiser.build(self._net.trainable_variables)
+        self._optimiser.build(self.net.trainable_variables)
         # XLA is left off here: on a CPU its matrix products are slower than oneDNN's.
         self._step = tf.function(self._update, autograph=False)
         self._tuning_step = tf.function(self._update, autograph=False, reduce_retracing=True)
         self._outputs = tf.function(
-            lambda x: _served(self._net(x, training=False)),
+            lambda x: _served(self.net(x, training=False)),
             input_signature=[tf.TensorSpec([None, self._n_features])],
             autograph=False,
         )
 
-    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
+    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> float:
         step = self._step if gains is None else self._tuning_step
-        step(*batch[:3], np.array(learning_rate, np.float32), gains)
+        return float(step(*batch[:3], np.array(learning_rate, np.float32), gains))
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         return self._outputs(features).numpy()
 
     def snapshot(self) -> list[np.ndarray]:
-        return self._net.get_weights()
+        return self.net.get_weights()
 
     def restore(self, snapshot: list[np.ndarray]) -> None:
-        self._net.set_weights(snapshot)
+        self.net.set_weights(snapshot)
 
     def export(self) -> Program:
-        return keras_program(self._net, self._n_features, _served)
+        return keras_program(self.net, self._n_features, _served)
 
     def _update(
         self, features: Any, targets: Any, weights: Any, learning_rate: Any, gains: Any
-    ) -> None:
-        learner, net = self._learner, self._net
+    ) -> Any:
+        learner, net = self._learner, self.net
         with tf.GradientTape() as tape:
-            loss = ops.mean(learner.loss(net, features, targets, self._task) * weights) + sum(
-                net.losses
-            )
+            row_losses = learner.loss(net, features, targets, self._task)
+            require_one_loss_a_row(tuple(row_losses.shape), weights.shape[0])
+            loss = ops.mean(row_losses * weights) + sum(net.losses)
             if learner.fine_tuning and gains is not None:
                 logits = _served(net(features, training=False))
                 loss = learner.fine_tuning.loss(ops, logits, gains, loss)
@@ -78,3 +77,4 @@ class KerasTrainer(Trainer):
         gradients = tape.gradient(loss, [v.value for v in variables], unconnected_gradients="zero")
         self._optimiser.learning_rate = learning_rate
         self._optimiser.apply([tf.convert_to_tensor(g) for g in gradients], variables)
+        return loss

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 from nextrow.features.pipeline import AnyTransform
 from nextrow.features.targets import Task
 from nextrow.models.learner import Training
+from nextrow.models.losses import loss_of, require_one_output_a_target
 from nextrow.models.nets import WITH_SPIKE_CODES, ClipNorm, Dropout, NetLearner, Trainer
 
 if TYPE_CHECKING:
@@ -36,17 +37,23 @@ class TorchLearner(NetLearner):
 
     @staticmethod
     def row_loss(outputs: "Tensor", targets: "Tensor", task: Task) -> "Tensor":
-        """Cross-entropy of logits, or squared error, averaged over each row's values."""
+        """The run's loss, such as the cross-entropy of logits, averaged over each row's values."""
         from torch.nn import functional
 
-        classify = task == "classification"
-        measure = functional.binary_cross_entropy_with_logits if classify else functional.mse_loss
+        measures: dict[str, Any] = {
+            "log": functional.binary_cross_entropy_with_logits,
+            "squared": functional.mse_loss,
+            "huber": functional.huber_loss,
+            "absolute": functional.l1_loss,
+        }
+        require_one_output_a_target(tuple(outputs.shape), tuple(targets.shape))
+        measure = measures[loss_of(task)]
         return measure(outputs.float(), targets, reduction="none").flatten(1).mean(1)
 
     def trainer(self, training: Training) -> Trainer:
         from nextrow.models.torch.trainer import TorchTrainer
 
-        return TorchTrainer(self, training)
+        return TorchTrainer(self, training, self.bfloat16)
 
 
 class ResidualMLP(TorchLearner):

@@ -1,6 +1,6 @@
 """The training step for Torch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,32 +9,33 @@ from nextrow.engine.program import Program
 from nextrow.models.export.from_torch import torch_program
 from nextrow.models.hardware import cpu_has_bfloat16
 from nextrow.models.learner import Examples, Training
-from nextrow.models.nets import Trainer
-
-if TYPE_CHECKING:
-    from nextrow.models.torch.learners import TorchLearner
+from nextrow.models.losses import require_one_loss_a_row
+from nextrow.models.nets import NetLearner, Trainer
 
 
 class TorchTrainer(Trainer):
-    def __init__(self, learner: "TorchLearner", training: Training) -> None:
+    def __init__(self, learner: NetLearner, training: Training, bfloat16: bool) -> None:
         torch.set_num_threads(training.n_threads)
         torch.manual_seed(training.seed)
-        self._learner, self._task, self._n_features = learner, training.task, training.n_features
+        self._learner, self._n_features = learner, training.n_features
+        self._task = training.task_with_loss
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         capable = (
             cpu_has_bfloat16() if self._device == "cpu" else torch.cuda.is_bf16_supported(False)
         )
-        self._bfloat16 = learner.bfloat16 and capable
-        self._net = learner.build(training).to(self._device)
+        self._bfloat16 = bfloat16 and capable
+        self.net = learner.build(training).to(self._device)
         self._optimiser = torch.optim.AdamW(
-            self._net.parameters(), weight_decay=learner.weight_decay, fused=True
+            self.net.parameters(), weight_decay=learner.weight_decay, fused=True
         )
 
-    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> None:
-        learner, net = self._learner, self._net.train()
+    def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> float:
+        learner, net = self._learner, self.net.train()
         features, targets, weights = map(self._tensor, batch[:3])
         with torch.autocast(self._device, torch.bfloat16, enabled=self._bfloat16):
-            loss = (learner.loss(net, features, targets, self._task) * weights).mean()
+            row_losses = learner.loss(net, features, targets, self._task)
+            require_one_loss_a_row(tuple(row_losses.shape), len(weights))
+            loss = (row_losses * weights).mean()
             # Daily profits are those of the net as it will be served, without dropout.
             logits = None if gains is None else net.eval()(features)
         if learner.fine_tuning and logits is not None:
@@ -45,20 +46,21 @@ class TorchTrainer(Trainer):
             torch.nn.utils.clip_grad_norm_(net.parameters(), learner.clip_norm)
         self._optimiser.param_groups[0]["lr"] = learning_rate
         self._optimiser.step()
+        return loss.item()
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         with torch.no_grad():
-            return self._net.eval()(self._tensor(features.copy())).cpu().numpy()
+            return self.net.eval()(self._tensor(features.copy())).cpu().numpy()
 
     def snapshot(self) -> list[np.ndarray]:
-        return [tensor.cpu().numpy().copy() for tensor in self._net.state_dict().values()]
+        return [tensor.cpu().numpy().copy() for tensor in self.net.state_dict().values()]
 
     def restore(self, snapshot: list[np.ndarray]) -> None:
-        for tensor, values in zip(self._net.state_dict().values(), snapshot, strict=True):
+        for tensor, values in zip(self.net.state_dict().values(), snapshot, strict=True):
             tensor.copy_(torch.as_tensor(values))
 
     def export(self) -> Program:
-        return torch_program(self._net, self._n_features)
+        return torch_program(self.net, self._n_features)
 
     def _tensor(self, values: Any) -> torch.Tensor:
         return torch.from_numpy(values).to(self._device)
