@@ -61,7 +61,7 @@ class Training:
     n_threads: int = 1
     report: Report = ignore
     columns: list[Column] = field(default_factory=list)
-    loss: Loss = cast(Loss, None)
+    loss: Loss = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "loss", self.loss or loss_of(self.task))
