@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nextrow.studies.allocation import Options, Panel, make_contest, read_panel
+from nextrow.studies.allocation import EntityPanel, Options, make_contest, read_panel
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +29,8 @@ def panel_of():
         features = np.zeros((*labels.shape, 0)) if features is None else features
         names, everywhere = map(np.arange, labels.shape), np.ones(labels.shape, bool)
         test = np.nonzero(np.isnan(labels))
-        return Panel(*names, labels, features.astype(np.float32), everywhere, ~everywhere, test)
+        return EntityPanel(
+            *names, labels, features.astype(np.float32), everywhere, ~everywhere, test
+        )
 
     return make

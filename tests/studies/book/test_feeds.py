@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -80,6 +81,41 @@ V2 = "\n".join(
         (2500, level(["buy", "100", "0"])),
     ]
 )
+TARDIS = "exchange,symbol,timestamp,local_timestamp,is_snapshot,side,price,amount\n" + "".join(
+    f"deribit,BTC-PERPETUAL,{1000 * (MS + ms - 400)},{1000 * (MS + ms)},{row}\n"
+    for ms, row in [
+        (50, "false,bid,100.5,1"),  # from before the snapshot
+        (100, "true,bid,99,5"),
+        (100, "true,ask,101,5"),
+        (500, "false,bid,100,3"),
+        (1200, "false,ask,101,3"),
+        (2500, "false,bid,100,0"),
+        (3100, "true,bid,98,1"),
+        (3100, "true,ask,103,2"),
+    ]
+)
+BITSTAMP_TODAY = (
+    '{"event": "bts:subscription_succeeded", "channel": "x", "data": {}}\n'
+    + "\n".join(
+        json.dumps(
+            {
+                "data": {"id": 2**53 + order, "order_type": side, "amount": amount, "price": price}
+                | {"microtimestamp": str(1000 * (MS + ms))},
+                "channel": "live_orders_btcusd",
+                "event": f"order_{event}",
+            }
+        )
+        for ms, event, order, side, price, amount in [
+            (100, "created", 1, 0, 99, 5),
+            (100, "created", 2, 1, 101, 5),
+            (500, "created", 3, 0, 100, 3),
+            (1200, "created", 4, 0, 101, 2),
+            (1200, "changed", 2, 1, 101, 3),
+            (1200, "deleted", 4, 0, 101, 0),
+            (2500, "deleted", 3, 0, 100, 3),
+        ]
+    )
+)
 OTHER_SYMBOL = f"\n{MS / 1000 + 2.6}: " + json.dumps(level(["buy", "7", "1"], symbol="LTCUSD"))
 
 
@@ -96,6 +132,7 @@ def saved(text, name="AMZN_2021-04-17_message.txt"):
         ("Gemini websocket v2", V2),
         ("Databento MBO", DATABENTO),
         ("LOBSTER messages", LOBSTER),
+        ("Bitstamp log", BITSTAMP_TODAY),
     ],
     ids=lambda text: text[:19],
 )
@@ -113,7 +150,7 @@ def test_one_story_in_each_layout(bars_of, layout, text):
         "n_fills": [0, 1, 0],
         "signed_trade_flow": [0, 2, 0],
         "cancelled_volume": [0, 0, 3],
-        "placed_volume": [13 if text is LOBSTER else 3, 0, 0],  # LOBSTER has no snapshot
+        "placed_volume": [13 if text in (LOBSTER, BITSTAMP_TODAY) else 3, 0, 0],  # no snapshot
     }
     assert bars[list(expected)].to_dict("list") == expected
 
@@ -126,6 +163,77 @@ def test_a_later_snapshot_resets_the_book(bars_of):
 """
     last = bars_of(saved(GEMINI + again)).iloc[-1]
     assert list(last[["best_bid", "best_ask", "bid_depth_5", "placed_volume"]]) == [50, 200, 3, 2]
+
+
+def test_tardis_levels(bars_of):
+    bars = bars_of(saved(TARDIS))
+    assert bars["time"][0] == pd.Timestamp("2021-04-17 00:00:01")
+    expected = {
+        "best_bid": [100, 100, 99, 98],
+        "best_ask": [101, 101, 101, 103],
+        "bid_depth_5": [8, 8, 5, 1],
+        "cancelled_volume": [0, 2, 3, 0],
+    }
+    assert bars[list(expected)].to_dict("list") == expected
+    assert bars_of(pd.read_csv(saved(TARDIS))).equals(bars)
+
+
+def test_geminis_top_of_book_replaces_the_best_level(bars_of):
+    tops = [("ask", 102, 4), ("ask", 104, 1), ("ask", 103, 2), ("ask", 105, 7), ("bid", 98, 6)]
+    lines = [
+        json.dumps({"timestampms": MS + 1000 * second, "events": [change(*top, "top-of-book")]})
+        for second, top in enumerate(tops)
+    ]
+    bars = bars_of(saved("\n".join([V1.splitlines()[0], *lines])))
+    expected = {
+        "best_ask": [102, 104, 103, 105, 105],
+        "ask_depth_5": [4, 1, 2, 7, 7],
+        "best_bid": [99, 99, 99, 99, 98],
+        "placed_volume": [0, 0, 2, 0, 0],
+        "cancelled_volume": [5, 4, 0, 2, 5],
+    }
+    assert bars[list(expected)].to_dict("list") == expected
+
+
+# The bid of 99 is cancelled out of view, below that of 100. Then one of 97 comes into view.
+SHALLOW = "0.1,1,1,5,990000,1\n0.5,1,3,3,1000000,1\n1.2,4,2,2,1010000,-1\n2.5,3,3,3,1000000,1\n"
+ITS_BOOK = "1010000,5,990000,5\n1010000,5,1000000,3\n1010000,3,1000000,3\n1010000,3,970000,8\n"
+
+
+def test_lobsters_orderbook_file_gives_the_book_and_its_messages_the_flow(bars_of):
+    messages = saved(SHALLOW, "A_2021-04-17_message_1.csv")
+    with pytest.raises(NextrowError, match=r"below level 1, .*orderbook file in the same folder"):
+        bars_of(messages)
+    empty = ",9999999999,0,-9999999999,0\n"
+    Path("A_2021-04-17_orderbook_1.csv.gz").write_bytes(
+        gzip.compress(ITS_BOOK.replace("\n", empty).encode())
+    )
+    expected = {
+        "best_bid": [100, 100, 97],
+        "bid_depth_5": [3, 3, 8],
+        "ask_depth_5": [5, 3, 3],
+        "n_events": [2, 1, 1],
+        "placed_volume": [8, 0, 0],
+        "cancelled_volume": [0, 0, 3],
+        "signed_trade_flow": [0, 2, 0],
+    }
+    assert bars_of(messages)[list(expected)].to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    ("book", "message"),
+    [
+        (ITS_BOOK[:-19], r"message_1\.csv, line 4: .* has no row for it"),
+        (ITS_BOOK * 2, "more rows than"),
+        (ITS_BOOK.replace("970000", "-1"), r"orderbook_1\.csv, line 4: a price or size"),
+        (SHALLOW, "an ask, its size, a bid and its size"),
+    ],
+    ids=["short", "long", "negative", "messages"],
+)
+def test_an_orderbook_file_that_does_not_match(bars_of, book, message):
+    saved(book, "orderbook_1.csv")
+    with pytest.raises(NextrowError, match=message):
+        bars_of(saved(SHALLOW, "message_1.csv"))
 
 
 def test_lobsters_hidden_trades_and_halts(bars_of):
@@ -175,14 +283,15 @@ def test_files_as_they_are_saved(feed, bars_of):
     ("text", "other", "symbol"),
     [
         (V2, OTHER_SYMBOL, "BTCUSD"),
+        (BITSTAMP_TODAY, "\n" + BITSTAMP_TODAY.replace("btcusd", "LTCUSD"), "btcusd"),
         (DATABENTO, "2021-04-17T00:00:02.6Z,A,B,100.5,3,4,0,LTCUSD\n", "ARL"),
         (GEMINI, "9,9,2021-04-17,00:00:02,600,7,,Place,LTCUSD,limit,buy,100,3,,3\n", "ETHBTC"),
     ],
-    ids=["log", "databento", "gemini"],
+    ids=["log", "bitstamp", "databento", "gemini"],
 )
 def test_mixed_symbols_need_a_choice(bars_of, text, other, symbol):
     mixed = saved(text + other, "mixed.txt")
-    with pytest.raises(NextrowError, match=f"mixes the symbols .*{symbol}.*LTCUSD.*--symbol"):
+    with pytest.raises(NextrowError, match=f"mixes the symbols (?=.*{symbol}).*LTCUSD.*--symbol"):
         bars_of(mixed)
     with pytest.raises(NextrowError, match=f"no symbol 'XRP', only .*{symbol}"):
         bars_of(mixed, "XRP")
@@ -202,6 +311,7 @@ def test_mixed_symbols_need_a_choice(bars_of, text, other, symbol):
         (GEMINI.replace("00:00:02", "noon"), "line 10, column 'Event Time'"),
         (GEMINI[:-12], "line 10: .*cut short"),
         (DATABENTO.replace("symbol", "bid_px_00"), "order events .MBO. are needed"),
+        (TARDIS + TARDIS.splitlines()[-1].replace("deribit", "okex"), "line 10.*one exchange"),
         (LOBSTER + "3,9,1,1,1,1\n", "line 7, column 'type'"),
         (LOBSTER.replace("990000", "#REF!"), "line 1, column 'price'"),
         (

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nextrow import NextrowError
 from nextrow.studies.book import book_at
 
 
@@ -70,3 +71,22 @@ def test_no_bar_is_crossed_and_every_feature_is_a_number(reference, bars_of, nam
     assert len(bars) >= 30
     assert (bars["best_bid"] < bars["best_ask"]).all()
     assert np.isfinite(bars.drop(columns=["time", "is_live"])).all(axis=None)
+
+
+def test_every_bar_of_a_level_1_lobster_file_has_the_true_quotes(reference, bars_of):
+    stem = "book/AMZN_2012-06-21_34200000_57600000_{}_1.csv"
+    messages = pd.read_csv(reference / stem.format("message"), header=None)
+    book = pd.read_csv(reference / stem.format("orderbook"), header=None).to_numpy()
+    bars = bars_of(reference / stem.format("message"))
+    ends = (bars["time"] - pd.Timestamp("2012-06-21")).dt.total_seconds()
+    np.testing.assert_array_equal(
+        bars[["best_ask", "ask_depth_1", "best_bid", "bid_depth_1"]],
+        book[messages[0].searchsorted(ends) - 1] / [1e4, 1, 1e4, 1],
+    )
+    volumes = messages.groupby(1)[3].sum()
+    assert bars["trade_volume"].sum() == volumes[4] + volumes[5]
+    assert bars["placed_volume"].sum() == volumes[1]
+    # Under another name its depth is unknown, and its stale orders give it away.
+    messages.to_csv("amzn.csv", header=False, index=False)
+    with pytest.raises(NextrowError, match=r"never deleted, .*orderbook file"):
+        bars_of("amzn.csv")

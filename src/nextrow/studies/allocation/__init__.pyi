@@ -4,7 +4,7 @@ from .allocator import mean_allocation as mean_allocation
 from .allocator import ramp_allocation as ramp_allocation
 from .gain import Gain as Gain
 from .options import Options as Options
-from .panel import Panel as Panel
+from .panel import EntityPanel as EntityPanel
 from .pipeline import run as run
 from .reading import read_panel as read_panel
 from .refill import forecast as forecast

@@ -4,17 +4,17 @@ import numpy as np
 
 from nextrow.models.learner import Learner
 from nextrow.studies.allocation.features import WINDOW, standardise
-from nextrow.studies.allocation.panel import Panel, carry_forward
+from nextrow.studies.allocation.panel import EntityPanel, carry_forward
 from nextrow.studies.allocation.pooled import fit_learner
 
 _N_NEIGHBOURS = 5
 
 
-def last_known(panel: Panel) -> np.ndarray:
+def last_known(panel: EntityPanel) -> np.ndarray:
     return _or_mean(panel, carry_forward(panel.labels)[panel.test])
 
 
-def interpolation(panel: Panel) -> np.ndarray:
+def interpolation(panel: EntityPanel) -> np.ndarray:
     """A straight line between the labels on either side, or else the nearest. It looks ahead."""
     filled, periods = panel.labels.copy(), np.arange(len(panel.labels))
     for path, known in zip(filled.T, panel.is_labelled.T, strict=True):
@@ -23,7 +23,7 @@ def interpolation(panel: Panel) -> np.ndarray:
     return _or_mean(panel, filled[panel.test])
 
 
-def nearest_paths(panel: Panel) -> np.ndarray:
+def nearest_paths(panel: EntityPanel) -> np.ndarray:
     """The last label, plus the change since then of the five entities with the closest paths."""
     from sklearn.neighbors import NearestNeighbors
 
@@ -42,7 +42,7 @@ def nearest_paths(panel: Panel) -> np.ndarray:
     return predicted
 
 
-def raw_columns(panel: Panel, learner: Learner, seed: int) -> np.ndarray:
+def raw_columns(panel: EntityPanel, learner: Learner, seed: int) -> np.ndarray:
     """The learner on the period and the features, fitted on all labels. It looks ahead."""
     known, has_row = panel.is_labelled, panel.has_row
     if known.sum() < 2:
@@ -53,5 +53,5 @@ def raw_columns(panel: Panel, learner: Learner, seed: int) -> np.ndarray:
     return predicted[panel.test]
 
 
-def _or_mean(panel: Panel, values: np.ndarray) -> np.ndarray:
+def _or_mean(panel: EntityPanel, values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values, nan=np.nanmean(panel.labels))

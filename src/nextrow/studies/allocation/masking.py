@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nextrow.studies.allocation.panel import Panel
+from nextrow.studies.allocation.panel import EntityPanel
 
 _RANDOM_SHARE = 0.3
 # The share of labels to hide in periods that the two tables share. Hiding more would leave a
@@ -17,11 +17,13 @@ _LEAST_LABELS_A_TEST_ROW = 0.1
 class Trial(NamedTuple):
     """A panel whose test rows are hidden labels, and those labels."""
 
-    panel: Panel
+    panel: EntityPanel
     truth: np.ndarray
 
 
-def make_trials(panel: Panel, masking: Literal["pattern", "random"], seeds: range) -> list[Trial]:
+def make_trials(
+    panel: EntityPanel, masking: Literal["pattern", "random"], seeds: range
+) -> list[Trial]:
     """One for each seed, as far as the panel has labels to hide."""
     trials = [
         hide_at_random(panel, seed) if masking == "random" else hide_like_test(panel, seed, number)
@@ -30,7 +32,7 @@ def make_trials(panel: Panel, masking: Literal["pattern", "random"], seeds: rang
     return [trial for trial in trials if len(trial.truth)]
 
 
-def hide_at_random(panel: Panel, seed: int) -> Trial:
+def hide_at_random(panel: EntityPanel, seed: int) -> Trial:
     """Hide 30% of the labels from the first test period on. Most keep a label on either side."""
     periods, entities = np.nonzero(panel.is_labelled)
     late = np.flatnonzero(periods >= max(panel.test[0].min(), periods.min() + 1))
@@ -40,7 +42,7 @@ def hide_at_random(panel: Panel, seed: int) -> Trial:
     return _trial(panel, hidden, hidden)
 
 
-def hide_like_test(panel: Panel, seed: int, number: int = 0) -> Trial:
+def hide_like_test(panel: EntityPanel, seed: int, number: int = 0) -> Trial:
     """Give some entities the test periods of others, and hide their labels there.
 
     The pattern first moves back until it ends on the last labelled period, and a period that had
@@ -72,7 +74,7 @@ def hide_like_test(panel: Panel, seed: int, number: int = 0) -> Trial:
     return _trial(panel.until(len(pattern)), hidden, pattern)
 
 
-def describe_pattern(panel: Panel) -> dict[str, float]:
+def describe_pattern(panel: EntityPanel) -> dict[str, float]:
     """What makes the test rows easy or hard, as shares of them."""
     labelled, (periods, entities) = panel.is_labelled, panel.test
     has_later = np.logical_or.accumulate(labelled[::-1])[::-1]
@@ -83,7 +85,7 @@ def describe_pattern(panel: Panel) -> dict[str, float]:
     }
 
 
-def _trial(panel: Panel, hidden: np.ndarray, scored: np.ndarray) -> Trial:
+def _trial(panel: EntityPanel, hidden: np.ndarray, scored: np.ndarray) -> Trial:
     periods, entities = np.nonzero(scored & panel.is_labelled)
     masked = replace(panel, labels=np.where(hidden, np.nan, panel.labels), test=(periods, entities))
     return Trial(masked, panel.labels[periods, entities])

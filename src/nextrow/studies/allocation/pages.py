@@ -7,7 +7,7 @@ import numpy as np
 
 from nextrow.report.page import Page, show
 from nextrow.studies.allocation import plots
-from nextrow.studies.allocation.panel import Panel
+from nextrow.studies.allocation.panel import EntityPanel
 
 Metrics = dict[str, Any]
 
@@ -67,7 +67,7 @@ def errors_by_draw(metrics: Metrics) -> dict[str, list[float]]:
 
 def make_page(
     metrics: Metrics,
-    panel: Panel,
+    panel: EntityPanel,
     filled: np.ndarray,
     gains: np.ndarray,
     allocation: np.ndarray,

@@ -6,7 +6,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, repr=False)
-class Panel:
+class EntityPanel:
     """The training and test rows together. Periods are ranked, so their spacing does not count.
 
     Attributes
@@ -52,7 +52,7 @@ class Panel:
             f"{self.is_labelled.sum():,} labels and {len(self.test[0]):,} test rows"
         )
 
-    def until(self, n_periods: int) -> "Panel":
+    def until(self, n_periods: int) -> "EntityPanel":
         """The panel as it stood after this many periods."""
         names = ("periods", "labels", "features", "has_row", "protected")
         kept = self.test[0] < n_periods

@@ -19,7 +19,7 @@ from nextrow.studies.allocation.allocator import Limits
 from nextrow.studies.allocation.gain import Gain
 from nextrow.studies.allocation.masking import describe_pattern, make_trials
 from nextrow.studies.allocation.options import Options
-from nextrow.studies.allocation.panel import Panel
+from nextrow.studies.allocation.panel import EntityPanel
 from nextrow.studies.allocation.reading import read_panel
 from nextrow.studies.allocation.scoring import allocate, forecast_with, mean_of, score_trial
 from nextrow.studies.allocation.synthetic import make_contest
@@ -92,7 +92,7 @@ def _work(work: Any, n_threads: int, report: Report) -> Any:
     return work(report)
 
 
-def _limits(panel: Panel, options: Options) -> Limits:
+def _limits(panel: EntityPanel, options: Options) -> Limits:
     protected, budget, cap = panel.protected[panel.test], options.budget, options.cap
     if budget > cap * len(protected):
         raise NextrowError(
@@ -107,7 +107,7 @@ def _limits(panel: Panel, options: Options) -> Limits:
         raise NextrowError(f"{error}; they are {covered}. Lower --floor, or raise --cap") from None
 
 
-def _require_a_past(panel: Panel, options: Options) -> None:
+def _require_a_past(panel: EntityPanel, options: Options) -> None:
     first = panel.test[0].min()
     if not options.look_ahead and not panel.is_labelled[: first + 1].any():
         raise NextrowError(
@@ -116,7 +116,7 @@ def _require_a_past(panel: Panel, options: Options) -> None:
         )
 
 
-def _data_facts(panel: Panel, is_synthetic: bool) -> dict[str, Any]:
+def _data_facts(panel: EntityPanel, is_synthetic: bool) -> dict[str, Any]:
     return {
         "synthetic": is_synthetic,
         "rows": repr(panel),

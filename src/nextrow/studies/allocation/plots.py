@@ -6,12 +6,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from nextrow.report.plots import BLUE, GREY, ORANGE, literal
-from nextrow.studies.allocation.panel import Panel
+from nextrow.studies.allocation.panel import EntityPanel
 
 _N_PATHS, _MAX_DOTS = 8, 5_000
 
 
-def plot_pattern(axes: Axes, panel: Panel) -> None:
+def plot_pattern(axes: Axes, panel: EntityPanel) -> None:
     """Which cells have a label (grey), and which are to be predicted (orange)."""
     cells = panel.is_labelled + 2 * panel.is_test
     colours, (n_periods, n_entities) = ListedColormap(["white", "#c9ccd1", ORANGE]), cells.shape
@@ -23,7 +23,7 @@ def plot_pattern(axes: Axes, panel: Panel) -> None:
     _periods_along(axes, "entities, by pattern")
 
 
-def plot_paths(axes: Axes, panel: Panel, filled: np.ndarray) -> None:
+def plot_paths(axes: Axes, panel: EntityPanel, filled: np.ndarray) -> None:
     """Some entities from the lowest to the highest, with their predictions in orange."""
     tested, is_test = np.unique(panel.test[1]), panel.is_test
     by_level = tested[np.argsort(np.nanmean(filled[:, tested], axis=0))]

@@ -12,7 +12,7 @@ from nextrow.io.dates import parse_days
 from nextrow.io.sources import open_table
 from nextrow.io.table import Table, is_saved_index, natural_order
 from nextrow.studies.allocation.options import Options
-from nextrow.studies.allocation.panel import Panel
+from nextrow.studies.allocation.panel import EntityPanel
 
 MAX_PERIODS, MAX_FEATURES = 2_000, 1_000
 # Periods x entities x (features + 10), where the 10 stand for the target's own arrays.
@@ -33,7 +33,7 @@ class _Rows(NamedTuple):
     floor_values: np.ndarray
 
 
-def read_panel(train: Any, test: Any, options: Options | None = None) -> Panel:
+def read_panel(train: Any, test: Any, options: Options | None = None) -> EntityPanel:
     """Read two files or data frames, each with a row for an entity in a period."""
     options = options or Options()
     tables = open_table(train, options.decimal), open_table(test, options.decimal)
@@ -71,7 +71,7 @@ def read_panel(train: Any, test: Any, options: Options | None = None) -> Panel:
         return cells
 
     test_rows = period[len(known.lines) :], entity[len(known.lines) :]
-    return Panel(
+    return EntityPanel(
         periods, entities, grid("labels", np.nan), grid("features", np.nan), grid("lines", 0) > 0,
         grid("floor_values", np.nan) < options.floor_below, test_rows, tuple(notes),
     )  # fmt: skip

@@ -11,7 +11,7 @@ from nextrow.models.learner import Learner
 from nextrow.progress import Report, ignore
 from nextrow.studies.allocation import peers
 from nextrow.studies.allocation.features import WINDOW, FeatureMeans, standardise
-from nextrow.studies.allocation.panel import Panel, carry_forward
+from nextrow.studies.allocation.panel import EntityPanel, carry_forward
 from nextrow.studies.allocation.pooled import PooledModels
 
 # Draws follow a t distribution, since a few entities jump far more than the rest.
@@ -19,7 +19,7 @@ _TAIL_DEGREES = 4
 
 
 @dataclass(frozen=True)
-class Forecast:
+class FilledPanel:
     """Labels, with predictions in their gaps. Each array is (n_periods, n_entities).
 
     Attributes
@@ -61,14 +61,14 @@ class _Scale(NamedTuple):
 # The matrices are small, so more threads would only wait for each other.
 @threadpool_limits.wrap(1, user_api="blas")
 def forecast(
-    panel: Panel,
+    panel: EntityPanel,
     learner: Learner | None,
     *,
     look_ahead: bool = False,
     n_rounds: int = 3,
     seed: int = 0,
     report: Report = ignore,
-) -> Forecast:
+) -> FilledPanel:
     """Predict every missing label. Without a learner, the peers predict alone.
 
     A round fits the pooled models on the target features that the last round filled in, and then
@@ -93,7 +93,7 @@ def forecast(
         rounds.append(np.where(panel.is_labelled, panel.labels, values))
         report((number + 1) / n_rounds)
     weights = dict(zip(pooled.names, walk.weights.tolist(), strict=True)) if pooled else {}
-    return Forecast(rounds, weights, scale, np.sqrt(variance))
+    return FilledPanel(rounds, weights, scale, np.sqrt(variance))
 
 
 class _Walk:

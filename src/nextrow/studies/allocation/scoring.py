@@ -15,14 +15,14 @@ from nextrow.studies.allocation.allocator import (
 from nextrow.studies.allocation.gain import Gain
 from nextrow.studies.allocation.masking import Trial, describe_pattern
 from nextrow.studies.allocation.options import Options, Rule
-from nextrow.studies.allocation.panel import Panel
-from nextrow.studies.allocation.refill import Forecast, forecast
+from nextrow.studies.allocation.panel import EntityPanel
+from nextrow.studies.allocation.refill import FilledPanel, forecast
 
 _RAMP_WIDTHS = np.geomspace(0.01, 2, 20).tolist()
 _N_GAIN_DRAWS = 500
 
 
-def forecast_with(panel: Panel, options: Options, report: Report = ignore) -> Forecast:
+def forecast_with(panel: EntityPanel, options: Options, report: Report = ignore) -> FilledPanel:
     return forecast(
         panel, options.learner, look_ahead=options.look_ahead, n_rounds=options.rounds,
         seed=options.seed, report=report,
@@ -30,7 +30,7 @@ def forecast_with(panel: Panel, options: Options, report: Report = ignore) -> Fo
 
 
 def allocate(
-    filled: Forecast, panel: Panel, gain: Gain, limits: Limits, options: Options
+    filled: FilledPanel, panel: EntityPanel, gain: Gain, limits: Limits, options: Options
 ) -> dict[Rule, np.ndarray]:
     """What each of the panel's test rows gets, under each rule."""
     # Drawing in the panel's order keeps the file's order of rows from moving the answer.

@@ -21,6 +21,8 @@ EXECUTE = 8  # a trade takes `size` from the resting order
 TRADE = 9  # a trade of `size`; `side` is the taker's, or 0. The book changes by other events
 FILL = 10  # the order's next loss of `size` is a fill, and not a cancel
 CLEAR, HALT, RESUME = 11, 12, 13
+SHOWN = 14  # a level came into view or left it, and has `size`. That is not flow
+FLOW = 15  # `size` was placed, or cancelled if below 0. The book changes by other events
 
 BUY, SELL = 1, -1
 NO_TIME = -1  # the event gets the next time that the feed gives, so it is never known too early
@@ -79,6 +81,8 @@ class Feed:
         How long the reports of one match can take to arrive. The book may be crossed meanwhile.
     reuses_ids : bool
         Whether an id that has ended can come back as a new order.
+    if_stale : str, optional
+        Why to refuse the feed if many of its orders go stale. By default they are only evicted.
     """
 
     layout: str
@@ -86,6 +90,12 @@ class Feed:
     error: Callable[..., NextrowError]
     settle_seconds: float = 0.1
     reuses_ids: bool = False
+    if_stale: str | None = None
+
+
+def level_ids(side: np.ndarray, price: np.ndarray) -> np.ndarray:
+    """In a feed of price levels, each level is an order that is named by its side and price."""
+    return (side * price).astype(float).view(np.int64)
 
 
 def dated(batches: Iterator[Events]) -> Iterator[Events]:

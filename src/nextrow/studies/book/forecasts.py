@@ -15,7 +15,7 @@ from nextrow.io.table import is_saved_index
 from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.features import NOT_INPUTS
 from nextrow.studies.book.labels import CLASSES, MID, Fold, round_trip_cost
-from nextrow.studies.book.learning import Dataset, Forecast, fit_fold
+from nextrow.studies.book.learning import Dataset, FoldForecast, fit_fold
 from nextrow.studies.book.settings import StudySettings
 
 CHANCES = [f"prob_{name}" for name in CLASSES]
@@ -26,7 +26,7 @@ class Forecasts(NamedTuple):
 
     path: pd.DataFrame
     folds: list[Fold]
-    answers: list[Forecast]
+    answers: list[FoldForecast]
 
 
 def input_names(file: BarFile) -> list[str]:

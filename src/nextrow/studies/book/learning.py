@@ -22,7 +22,7 @@ class Dataset(NamedTuple):
     classes: np.ndarray
 
 
-class Forecast(NamedTuple):
+class FoldForecast(NamedTuple):
     """A fold's answers for its test bars.
 
     Attributes
@@ -54,7 +54,7 @@ def fit_fold(
     settings: StudySettings,
     n_threads: int = 1,
     report: Report = ignore,
-) -> Forecast:
+) -> FoldForecast:
     file, names, returns, classes = dataset
 
     def labelled(span: Span) -> np.ndarray:
@@ -71,7 +71,7 @@ def fit_fold(
     present = np.intersect1d(classes[fit], classes[stop]).astype(int)
     chances = np.tile(shares, (len(tested), 1))
     if len(present) < 2:
-        return Forecast(chances, means, shares, np.zeros(len(names)), 0)
+        return FoldForecast(chances, means, shares, np.zeros(len(names)), 0)
 
     def examples(rows: np.ndarray) -> Examples:
         targets = (classes[rows, None] == present).astype(np.float32)
@@ -86,4 +86,4 @@ def fit_fold(
     assert fitted.split_gains
     chances[:, present] = np.concatenate([fitted.predict(m) for m in file.matrices(names, tested)])
     chances /= chances.sum(axis=1, keepdims=True)
-    return Forecast(chances, means, shares, fitted.split_gains(), fitted.rounds)
+    return FoldForecast(chances, means, shares, fitted.split_gains(), fitted.rounds)

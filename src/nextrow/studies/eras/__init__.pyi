@@ -3,7 +3,7 @@ from .models import Logistic as Logistic
 from .models import SigmoidNet as SigmoidNet
 from .panel import TRAIN as TRAIN
 from .panel import VALIDATION as VALIDATION
-from .panel import Panel as Panel
+from .panel import EraTable as EraTable
 from .pipeline import run as run
 from .reading import read_panel as read_panel
 from .synthetic import make_tournament as make_tournament

@@ -18,7 +18,7 @@ from nextrow.io.table import Decimal
 from nextrow.report.result import METRICS, Result, check_outputs, publish
 from nextrow.studies.eras import pages
 from nextrow.studies.eras.losses import LEAST_CONSISTENCY, beats_coin
-from nextrow.studies.eras.panel import VALIDATION, Panel
+from nextrow.studies.eras.panel import VALIDATION, EraTable
 from nextrow.studies.eras.reading import read_panel
 from nextrow.studies.eras.resemblance import concordance, originality
 from nextrow.studies.eras.scores import scorecard
@@ -101,7 +101,12 @@ class Rivals:
 
     @classmethod
     def read(
-        cls, panel: Panel, own: np.ndarray, against: Any, meta_model: Any, decimal: Decimal | None
+        cls,
+        panel: EraTable,
+        own: np.ndarray,
+        against: Any,
+        meta_model: Any,
+        decimal: Decimal | None,
     ) -> Self:
         """`own` is NaN for the rows that the judged submission does not answer."""
 
@@ -124,7 +129,7 @@ class Rivals:
 
 
 def judge(
-    panel: Panel, predictions: np.ndarray, rows: np.ndarray, rivals: Rivals, notes: list[str]
+    panel: EraTable, predictions: np.ndarray, rows: np.ndarray, rivals: Rivals, notes: list[str]
 ) -> dict[str, Any]:
     """Every figure, with targets from `rows`. A criterion that cannot be judged is None."""
     card = scorecard(panel, predictions, rows, rivals.meta_model) if len(rows) else None

@@ -10,7 +10,7 @@ from nextrow.metrics.skill import MIN_DAYS, SIGNIFICANCE
 from nextrow.report.page import Page, show
 from nextrow.studies.eras import plots
 from nextrow.studies.eras.losses import COIN_LOSS
-from nextrow.studies.eras.panel import Panel
+from nextrow.studies.eras.panel import EraTable
 from nextrow.studies.eras.resemblance import LEAST_DISTANCE, MOST_CORRELATION, MOST_DISCORD
 
 Metrics = dict[str, Any]
@@ -37,7 +37,7 @@ def check_page(name: str, metrics: Metrics) -> Page:
     return _judgement(Page(f"Check of {name}", metrics["data"]["rows"]), metrics)
 
 
-def run_page(metrics: Metrics, panel: Panel, train: np.ndarray) -> Page:
+def run_page(metrics: Metrics, panel: EraTable, train: np.ndarray) -> Page:
     page = _judgement(Page("Era tournament", metrics["data"]["rows"]), metrics)
     _add_steps(page, metrics)
 

@@ -15,7 +15,7 @@ _CHUNK_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, repr=False)
-class Panel:
+class EraTable:
     """The rows of all files, in their order.
 
     Attributes

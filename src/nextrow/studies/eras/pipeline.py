@@ -23,7 +23,7 @@ from nextrow.studies.eras.design import term_name
 from nextrow.studies.eras.losses import loss_card
 from nextrow.studies.eras.mining import Mined, mine_each
 from nextrow.studies.eras.models import Logistic, choose_model, model_name
-from nextrow.studies.eras.panel import Panel, with_features
+from nextrow.studies.eras.panel import EraTable, with_features
 from nextrow.studies.eras.plan import Method, Plan, make_plan
 from nextrow.studies.eras.reading import read_panel
 from nextrow.studies.eras.scores import scorecard
@@ -123,7 +123,7 @@ def run(
         return publish(out, metrics, page, summary, outputs)
 
 
-def _likeness(panel: Panel, plan: Plan, method: Method) -> tuple[Likeness | None, list[str]]:
+def _likeness(panel: EraTable, plan: Plan, method: Method) -> tuple[Likeness | None, list[str]]:
     if not method.keep_above:
         return None, []
     if len(panel.tournament) < _LEAST_TOURNAMENT_ROWS:
@@ -136,7 +136,7 @@ def _likeness(panel: Panel, plan: Plan, method: Method) -> tuple[Likeness | None
     return scores, [f"Few training rows score above {method.keep_above}, so the best tenth stay."]
 
 
-def _step_figures(panel: Panel, plan: Plan, step: Step) -> dict[str, Any]:
+def _step_figures(panel: EraTable, plan: Plan, step: Step) -> dict[str, Any]:
     """`all_validation` is in sample for a step that trained on some of those eras."""
     scored = scorecard(panel, step.predictions, plan.scored, with_exposure=False)
     everything = loss_card(panel.era, panel.target, step.predictions, plan.validation)

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from nextrow.engine.errors import NextrowError
 from nextrow.settings import Settings
-from nextrow.studies.eras.panel import TRAIN, VALIDATION, Panel
+from nextrow.studies.eras.panel import TRAIN, VALIDATION, EraTable
 
 _HELD_OUT_SHARE = 0.2
 _LEAST_ROWS = 20
@@ -67,7 +67,7 @@ class Plan:
         return {name: np.unique(era[getattr(self, name)]).tolist() for name in names}
 
 
-def make_plan(panel: Panel, method: Method) -> Plan:
+def make_plan(panel: EraTable, method: Method) -> Plan:
     era, gap = panel.era, _horizon(panel) if method.gap is None else method.gap
     labelled, validation, notes = panel.labelled(TRAIN), panel.labelled(VALIDATION), []
     if not len(labelled):
@@ -122,7 +122,7 @@ def make_plan(panel: Panel, method: Method) -> Plan:
     return Plan(train, fit, stop, validation, addable, scored, gap, notes)
 
 
-def _horizon(panel: Panel) -> int:
+def _horizon(panel: EraTable) -> int:
     """Early eras are months. Today's are weeks, and targets look 20 or 60 trading days ahead."""
     if panel.is_early_layout:
         return 1

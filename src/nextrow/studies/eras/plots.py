@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from nextrow.report.plots import BLUE, GREY, ORANGE, literal
 from nextrow.studies.eras.design import Design
 from nextrow.studies.eras.losses import COIN_LOSS, beats_coin
-from nextrow.studies.eras.panel import Panel, sample
+from nextrow.studies.eras.panel import EraTable, sample
 
 _PLOTTED_CELLS = 5_000_000
 _MOST_BARS = 21
 
 
-def plot_densities(grid: Any, panel: Panel, rows: np.ndarray, names: Sequence[str]) -> None:
+def plot_densities(grid: Any, panel: EraTable, rows: np.ndarray, names: Sequence[str]) -> None:
     """On each of a grid of axes, one feature's density for high and for low targets."""
     rows = sample(rows, 50_000)
     is_high = panel.target[rows] > panel.target[rows].mean()
@@ -37,7 +37,7 @@ def plot_densities(grid: Any, panel: Panel, rows: np.ndarray, names: Sequence[st
     grid.flat[0].figure.legend(handles, labels, loc="outside upper right", ncols=2)
 
 
-def plot_correlations(axes: Axes, panel: Panel, rows: np.ndarray) -> None:
+def plot_correlations(axes: Axes, panel: EraTable, rows: np.ndarray) -> None:
     n_features = len(panel.feature_names)
     rows = sample(rows, _PLOTTED_CELLS // n_features)
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -13,7 +13,7 @@ from nextrow.io.sources import open_table
 from nextrow.io.table import Decimal, Table
 from nextrow.io.writing import is_formula
 from nextrow.studies.eras.matrix import Matrix
-from nextrow.studies.eras.panel import HIDDEN_ERA, LIVE, PARTS, TRAIN, VALIDATION, Panel
+from nextrow.studies.eras.panel import HIDDEN_ERA, LIVE, PARTS, TRAIN, VALIDATION, EraTable
 
 
 class _File(NamedTuple):
@@ -33,7 +33,7 @@ def read_panel(
     features: str | Sequence[str] | None = None,
     decimal: Decimal | None = None,
     ids_for_csv: bool = False,
-) -> Panel:
+) -> EraTable:
     """Read files or frames.
 
     Parameters
@@ -90,7 +90,7 @@ def read_panel(
     if n_unlabelled := np.isnan(labels[part <= VALIDATION]).sum():
         notes.append(f"{n_unlabelled:,} training or validation rows have no target to use.")
     values = matrix.finish(notes)
-    return Panel(ids, era, part, labels, values, names, target, files[0].is_early_layout, notes)
+    return EraTable(ids, era, part, labels, values, names, target, files[0].is_early_layout, notes)
 
 
 def read_ids(table: Table, column: pl.Series, lines: np.ndarray) -> pl.Series:

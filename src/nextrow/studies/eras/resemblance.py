@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 from sklearn.cluster import MiniBatchKMeans
 
 from nextrow.studies.eras.design import moments
-from nextrow.studies.eras.panel import TRAIN, Panel, chunks, sample
+from nextrow.studies.eras.panel import TRAIN, EraTable, chunks, sample
 
 MOST_CORRELATION, LEAST_DISTANCE = 0.95, 0.03
 MOST_DISCORD = 0.12
@@ -31,7 +31,7 @@ def originality(predictions: np.ndarray, other: np.ndarray) -> dict[str, Any]:
     }
 
 
-def concordance(panel: Panel, predictions: np.ndarray) -> dict[str, Any] | None:
+def concordance(panel: EraTable, predictions: np.ndarray) -> dict[str, Any] | None:
     """Do validation, test and live predictions look like one model's? None without two of them.
 
     `by_chance` is the score with the rows dealt to the parts at random. Few rows make it large.

@@ -10,14 +10,14 @@ from nextrow.metrics.skill import mean_test
 from nextrow.progress import progress
 from nextrow.studies.eras.design import moments
 from nextrow.studies.eras.losses import loss_card
-from nextrow.studies.eras.panel import Panel, by_era
+from nextrow.studies.eras.panel import EraTable, by_era
 
 # numerai-tools refuses a meta model that lacks over a fifth of an era's ids.
 _LEAST_META_SHARE = 0.8
 
 
 def scorecard(
-    panel: Panel,
+    panel: EraTable,
     predictions: np.ndarray,
     rows: np.ndarray,
     meta_model: np.ndarray | None = None,

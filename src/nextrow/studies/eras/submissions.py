@@ -11,7 +11,7 @@ from nextrow.engine.columns import column_key, some_of
 from nextrow.io.sources import open_table
 from nextrow.io.table import Decimal, Table
 from nextrow.io.writing import write_table
-from nextrow.studies.eras.panel import HIDDEN_ERA, PARTS, Panel
+from nextrow.studies.eras.panel import HIDDEN_ERA, PARTS, EraTable
 from nextrow.studies.eras.reading import read_ids
 
 
@@ -20,7 +20,7 @@ class Submission(NamedTuple):
     ids: pl.Series
     values: np.ndarray
 
-    def aligned(self, panel: Panel) -> np.ndarray:
+    def aligned(self, panel: EraTable) -> np.ndarray:
         """A prediction for each row of the panel, and NaN where it has none."""
         rows, predictions = panel.tournament, np.full(len(panel), np.nan)
         ids = panel.ids.gather(rows).str.strip_chars().to_frame()
@@ -33,7 +33,7 @@ class Submission(NamedTuple):
             )
         return predictions
 
-    def require_whole_eras(self, panel: Panel, predictions: np.ndarray) -> None:
+    def require_whole_eras(self, panel: EraTable, predictions: np.ndarray) -> None:
         """It may leave out whole eras, as a live submission does, but not some rows of one."""
         group, is_missing = panel.era * len(PARTS) + panel.part, np.isnan(predictions)
         lacking = np.flatnonzero(is_missing & np.isin(group, np.unique(group[~is_missing])))
@@ -72,7 +72,7 @@ def read_submission(source: Any, decimal: Decimal | None, *, is_judged: bool = F
     return Submission(table, ids, values)
 
 
-def write_submission(path: Path, panel: Panel, predictions: np.ndarray) -> None:
+def write_submission(path: Path, panel: EraTable, predictions: np.ndarray) -> None:
     rows = panel.tournament
     column = "probability" if panel.is_early_layout and panel.is_binary else "prediction"
     write_table(path, [pl.DataFrame({"id": panel.ids.gather(rows), column: predictions[rows]})])

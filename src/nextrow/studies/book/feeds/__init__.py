@@ -11,13 +11,14 @@ from nextrow.io.dates import DateOrder
 from nextrow.io.sources import BINARY_SUFFIXES, open_table
 from nextrow.io.table import Decimal, Table
 from nextrow.studies.book.events import Feed, dated
-from nextrow.studies.book.feeds import logs, tables
+from nextrow.studies.book.feeds import lobster, logs, tables
 from nextrow.studies.book.feeds.rows import Reading
 from nextrow.studies.book.feeds.text import BareText, EventText
 
 # Bitstamp reports the sides of a match one by one, and a sweep of several levels takes a while.
 _BITSTAMP: dict[str, Any] = {"settle_seconds": 2.0}
 _REUSES_IDS: dict[str, Any] = {"reuses_ids": True}
+_LOBSTER = _REUSES_IDS | {"if_stale": lobster.NEEDS_ITS_BOOK}
 _LOGS = (
     ("Gemini websocket v2", logs.gemini_v2, _REUSES_IDS),
     ("Gemini websocket v1", logs.gemini_v1, _REUSES_IDS),
@@ -28,22 +29,15 @@ _TABLES: tuple[tuple[str, list[list[str]], Any, dict[str, Any]], ...] = (
     ("Gemini orders", [["Event Type"], ["Event Millis", "Event Date"]], tables.gemini_orders, {}),
     ("Bitstamp orders", [["action"], ["direction", "volume"]], tables.bitstamp_orders, _BITSTAMP),
     ("Databento MBO", [["action"], ["ts_recv", "ts_event"]], tables.databento_orders, _REUSES_IDS),
-    (
-        "LOBSTER messages",
-        [[c] for c in tables.LOBSTER_COLUMNS],
-        tables.lobster_messages,
-        _REUSES_IDS,
-    ),
-)
-_LOBSTER_ROW = re.compile(
-    r"\s*\d{1,6}(?:([.,])\d+)?(?:[eE]\+?0\d)?([,;\t|]) *[1-7](?:\.0*)?\2"
-    r"(?: *-?\d[\d.eE+]*\2){3} *[-\u2212(]?[01](?:\.0*)?[-)]?\s*(\2.*)?"
+    ("Tardis level 2", [["is_snapshot"], ["amount"]], tables.tardis_levels, _REUSES_IDS),
+    ("LOBSTER messages", [[c] for c in lobster.COLUMNS], lobster.lobster_events, _LOBSTER),
 )
 _KNOWN = (
     "The layouts that are read: Gemini's order-level CSV (Event Date, Event Time, Event Millis, "
     "Order ID, Event Type, ...), Gemini's websocket v1 and v2 (a JSON message a line), Bitstamp "
-    "orders (id, timestamp, price, volume, action, direction), Databento MBO (ts_recv, action, "
-    "side, price, size, order_id), and LOBSTER messages (six numbers a line, and no header)"
+    "orders (id, timestamp, price, volume, action, direction) and its websocket, Databento MBO "
+    "(ts_recv, action, side, price, size, order_id), Tardis level 2 (timestamp, is_snapshot, side, "
+    "price, amount), and LOBSTER's message file (six numbers a line, and no header)"
 )
 
 
@@ -65,7 +59,7 @@ def open_feed(
     for layout, parse, traits in _LOGS:
         if any(re.search(logs.MARKS[parse], line) for line in text.first_lines):
             return Feed(layout, dated(logs.log_events(text, parse, reading)), text.error, **traits)
-    if _name_lobster_columns(text):
+    if lobster.name_message_columns(text):
         return _table_feed(text, reading)
     try:
         table = EventText(Path(source), decimal)
@@ -79,23 +73,6 @@ def _is_text(source: Any) -> bool:
         return False
     path = Path(source)
     return path.suffix.lower() not in BINARY_SUFFIXES and path.is_file() and path.stat().st_size > 0
-
-
-def _name_lobster_columns(text: BareText) -> bool:
-    """Name the columns, if most of the first lines with several numbers are LOBSTER messages."""
-    rows = {
-        number: _LOBSTER_ROW.fullmatch(line.replace('"', ""))
-        for number, line in enumerate(text.first_lines[:30])
-        if len(re.findall(r"[,;\t|] *\"?-?\d", line)) >= 3
-    }
-    messages = list(filter(None, rows.values()))
-    if 2 * len(messages) <= len(rows):
-        return False
-    mark, separator, rest = messages[0].groups("")
-    extras = [f"column {7 + i}" for i in range(rest.count(separator))]
-    decimal: Decimal = "," if mark == "," else "."
-    text.name_columns([*tables.LOBSTER_COLUMNS, *extras], separator, decimal, min(rows))
-    return True
 
 
 def _table_feed(table: Table, reading: Reading) -> Feed:

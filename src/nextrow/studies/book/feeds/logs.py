@@ -11,7 +11,7 @@ import numpy as np
 from nextrow.io.instants import unix_unit
 from nextrow.progress import progress
 from nextrow.studies.book import events as ev
-from nextrow.studies.book.events import BUY, SELL, Events
+from nextrow.studies.book.events import BUY, SELL, Events, level_ids
 from nextrow.studies.book.feeds.rows import Reading
 from nextrow.studies.book.feeds.tables import bitstamp_kinds
 from nextrow.studies.book.feeds.text import BareText
@@ -34,12 +34,31 @@ def gemini_v1(message: dict[str, Any], label: str, reading: Reading) -> Iterator
             is_initial = event.get("reason") == "initial"
             if is_initial and not is_cleared:
                 is_cleared = True
+                reading.levels.clear()
                 yield ev.CLEAR, 0, 0, 0, 0
-            kind = ev.SEED if is_initial else ev.LEVEL
-            yield kind, _SIDES[event["side"]], 0, float(event["price"]), float(event["remaining"])
+            side, price, size = (
+                _SIDES[event["side"]],
+                float(event["price"]),
+                float(event["remaining"]),
+            )
+            held = reading.levels.setdefault(side, set())
+            if event.get("reason") == "top-of-book":
+                yield from _new_top(side, price, size, held)
+                held.clear()
+            else:
+                yield ev.SEED if is_initial else ev.LEVEL, side, 0, price, size
+            (held.add if size else held.discard)(price)
         elif event["type"] == "trade":
             maker = 0 if event["makerSide"] == "auction" else _SIDES[event["makerSide"]]
             yield from _trade(-maker, float(event["price"]), float(event["amount"]))
+
+
+def _new_top(side: int, price: float, size: float, held: set[float]) -> Iterator[Event]:
+    """Better levels were cancelled or traded. Worse ones leave the view, with no delete to come."""
+    for other in sorted(held - {price}):
+        yield ev.LEVEL if side * other > side * price else ev.SHOWN, side, 0, other, 0
+    was_behind = any(side * other > side * price for other in held)
+    yield ev.SHOWN if was_behind else ev.LEVEL, side, 0, price, size
 
 
 def gemini_v2(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
@@ -69,22 +88,17 @@ def _trade(taker: int, price: float, size: float) -> Iterator[Event]:
 def bitstamp(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
     """Order messages alone, which imply the trades. Snapshots have no ids, and are passed over."""
     kinds = {"order_created": ev.ADD, "order_changed": ev.MATCH, "order_deleted": ev.DELETE}
-    if label in kinds:
-        side = {0: BUY, 1: SELL}[int(message["order_type"])]
-        yield (
-            kinds[label],
-            side,
-            int(message["id"]),
-            float(message["price"]),
-            float(message["amount"]),
-        )
+    kind, order = kinds.get(message.get("event", label)), message.get("data", message)
+    if kind and reading.keeps(message.get("channel", "").removeprefix("live_orders_")):
+        side = {0: BUY, 1: SELL}[int(order["order_type"])]
+        yield kind, side, int(order["id"]), float(order["price"]), float(order["amount"])
 
 
 # What a line of each parser's market data holds.
 MARKS: dict[Parser, str] = {
     gemini_v2: r'"l2_updates"',
     gemini_v1: r'"events"\s*:\s*\[',
-    bitstamp: r"order_(created|changed|deleted) +\{",
+    bitstamp: r'("event"\s*:\s*")?order_(created|changed|deleted)(?(1)"| +\{)',
 }
 
 
@@ -126,7 +140,7 @@ def _events_of(line: str, parse: Parser, reading: Reading) -> Iterator[tuple[Any
             raise ValueError("a line must be one JSON object, perhaps after a Unix time")
         return
     message = json.loads(parts[3])
-    stamp = float(parts[1] or message.get("timestampms") or message.get("timestamp") or 0)
+    stamp = float(parts[1] or _own_stamp(message) or 0)
     time = round(stamp * (unix_unit(stamp) / 1000)) * 1000 if stamp else ev.NO_TIME
     if stamp and not 0 < time < 2**63:
         raise ValueError(f"{stamp} is not a Unix time")
@@ -136,10 +150,16 @@ def _events_of(line: str, parse: Parser, reading: Reading) -> Iterator[tuple[Any
         yield time, *event
 
 
+def _own_stamp(message: dict[str, Any]) -> Any:
+    if isinstance(inner := message.get("data"), dict):
+        return inner.get("microtimestamp")
+    return message.get("timestampms") or message.get("timestamp")
+
+
 def _as_events(rows: list[tuple[Any, ...]], has_ids: bool) -> Events:
     time, kind, side, order, price, size, line = map(np.array, zip(*rows, strict=True))
     if has_ids:
         kind = bitstamp_kinds(kind, size)
     else:
-        order = (side * price).astype(float).view(np.int64)  # a level is an order named by its key
+        order = level_ids(side, price)
     return Events.of(time, kind, side, order, price, size, np.full(len(rows), np.nan), line)

@@ -17,12 +17,13 @@ from nextrow.studies.book.feeds.text import EventText
 
 @dataclass
 class Reading:
-    """How the user asked for a feed to be read, and the symbols and dates met so far."""
+    """How the user asked for a feed to be read, and what has been met so far."""
 
     symbol: str | None = None
     date_order: DateOrder | None = None
     seen: dict[str, str] = field(default_factory=dict)
     dates: dict[str, int] = field(default_factory=dict)
+    levels: dict[int, set[float]] = field(default_factory=dict)  # prices, by side
 
     def keeps(self, symbol: str) -> bool:
         self.seen.setdefault(symbol.strip().casefold(), symbol.strip())

@@ -1,20 +1,16 @@
-"""The four tabular feeds."""
+"""The feeds that are tables with a header."""
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from nextrow.engine.columns import column_key
 from nextrow.io.databento import known_prices, units_a_dollar
-from nextrow.io.instants import nanoseconds
 from nextrow.io.table import Table
 from nextrow.studies.book import events as ev
-from nextrow.studies.book.events import BUY, SELL, Events
+from nextrow.studies.book.events import BUY, SELL, Events, level_ids
 from nextrow.studies.book.feeds.rows import Reading, Rows, read_rows
-
-LOBSTER_COLUMNS = ("time", "type", "order_id", "size", "price", "direction")
 
 _NEVER_RESTS = re.compile("market|immediate|fill.or.kill|auction|block|indication", re.IGNORECASE)
 _SATOSHI = 1e8
@@ -146,33 +142,26 @@ def databento_orders(table: Table, reading: Reading) -> Iterator[Events]:
         yield Events.of(time, kind, side, order, price / (scale or 1), size, size, rows.lines)
 
 
-def lobster_messages(table: Table, reading: Reading) -> Iterator[Events]:
-    """The rows have no date. LOBSTER puts it in the file's name; without one, it is 1970-01-01."""
-    date = re.search(r"\d{4}-(0\d|1[0-2])-([0-2]\d|3[01])", Path(table.name).name)
-    try:
-        midnight = np.datetime64(date[0] if date else "1970-01-01", "ns").astype(np.int64)
-    except ValueError:
-        raise table.error("the date in its name is not in the calendar") from None
-    cells = ("number", "number", "whole", "number", "number", "number")
-    columns = zip(table.require(LOBSTER_COLUMNS), cells, strict=True)
-    kinds = np.array(
-        [ev.NOTHING, ev.ADD, ev.REDUCE, ev.DELETE, ev.EXECUTE, ev.TRADE, ev.TRADE, ev.HALT]
-    )
-    for rows in read_rows(table, dict(zip(LOBSTER_COLUMNS, columns, strict=True)), reading):
-        code, side, seconds = (
-            rows.number("type"),
-            rows.number("direction"),
-            rows.number("time", True),
+def tardis_levels(table: Table, reading: Reading) -> Iterator[Events]:
+    names = ("is_snapshot", "side", "price", "amount")
+    cells = ("word", "word", "number", "number")
+    layout: dict[str, tuple[str | None, str]] = {
+        **dict(zip(names, zip(table.require(names), cells, strict=True), strict=True)),
+        "time": (table.find("local_timestamp") or table.require(["timestamp"])[0], "whole"),
+        "exchange": (table.find("exchange"), "word"),
+        "symbol": (table.find("symbol"), "word"),
+    }
+    kinds = {"true": ev.SEED, "false": ev.LEVEL, "1": ev.SEED, "0": ev.LEVEL}
+    exchange = None
+    for rows in read_rows(table, layout, reading):
+        if "exchange" in rows.columns:
+            exchange = exchange or rows.spellings("exchange")[0][0]
+            cause = f"the rows before it are of {exchange!r}; give one exchange's book"
+            rows.refuse(rows.each("exchange", exchange.__ne__), "exchange", cause)
+        kind, side = (
+            rows.choice("is_snapshot", kinds),
+            rows.choice("side", {"bid": BUY, "ask": SELL}),
         )
-        rows.refuse(~np.isin(code, np.arange(1, 8)), "type", "it must be a type from 1 to 7")
-        rows.refuse((np.abs(side) != 1) & (code < 6), "direction", "it must be 1 or -1")
-        rows.refuse(seconds > 2 * 86400, "time", "it must be seconds after midnight")
-        kind, price = kinds[code.astype(int)], rows.number("price", needed=code < 5)
-        # In a halt message, the price is -1 for a halt, 0 when quoting resumes and 1 for trading.
-        kind[(code == 7) & (price == 1)] = ev.RESUME
-        # A hidden execution names the resting side, and an auction has no taker.
-        side = np.select([code == 5, code > 5], [-side, 0], side)
-        size, time = rows.number("size", needed=code < 7), midnight + nanoseconds(seconds)
-        yield Events.of(
-            time, kind, side, rows.whole("order_id"), price / 1e4, size, size, rows.lines
-        )
+        price, size = rows.number("price", needed=True), rows.number("amount", needed=True)
+        time, order = rows.instants("time"), level_ids(side, price)
+        yield Events.of(time, kind, side, order, price, size, size, rows.lines)

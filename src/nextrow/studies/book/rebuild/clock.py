@@ -1,7 +1,7 @@
 """Run the clock over events: observe quotes, and close bars on a gap-free grid."""
 
 from nextrow.io.instants import SECOND
-from nextrow.studies.book.events import Events
+from nextrow.studies.book.events import SHOWN, Events
 from nextrow.studies.book.rebuild import ladder
 from nextrow.studies.book.rebuild.flow import apply_event
 from nextrow.studies.book.rebuild.state import ASKS, BIDS, LONG_AGO, Book, rebuild_kernel, step
@@ -42,12 +42,12 @@ def advance(book: Book, events: Events, start: int, is_last: bool) -> tuple[int,
             return i, ORDERS_FULL
         if max(book.n_rungs[BIDS], book.n_rungs[ASKS]) + 4 > book.ladders.shape[1]:
             return i, LADDER_FULL
-        status.late_events += time < status.clock
+        status.late_events += time < status.clock and events.kind[i] != SHOWN
         is_very_late = status.clock - time > VERY_LATE_SECONDS * SECOND
         status.n_very_late = (status.n_very_late + 1) * is_very_late
         if status.n_very_late > MAX_VERY_LATE:
             return i - MAX_VERY_LATE, NOT_IN_ORDER
-        status.n_applied += 1
+        status.n_applied += events.kind[i] != SHOWN
         apply_event(
             book, events.kind[i], events.side[i], events.order[i],
             events.price[i], events.size[i], events.filled[i],

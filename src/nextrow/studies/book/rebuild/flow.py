@@ -21,14 +21,16 @@ def apply_event(
     opens_snapshot = kind == ev.SEED and not status.in_snapshot
     status.in_snapshot = kind == ev.SEED
     status.n_snapshots += opens_snapshot
-    bar.n_events += kind != ev.SEED and kind != ev.CLEAR
+    bar.n_events += kind != ev.SEED and kind != ev.CLEAR and kind != ev.SHOWN
     if opens_snapshot or kind == ev.CLEAR:
         ladder.clear(book)
     if kind == ev.TRADE or kind == ev.EXECUTE:
         _count_trade(bar, side if kind == ev.TRADE else -side, size)
     if kind == ev.HALT or kind == ev.RESUME:
         status.is_halted = kind == ev.HALT
-    if ev.ADD <= kind <= ev.FILL and kind != ev.TRADE:
+    if kind == ev.FLOW:
+        _count_passive(bar, side, size)
+    if (ev.ADD <= kind <= ev.FILL and kind != ev.TRADE) or kind == ev.SHOWN:
         key = side * price if price > 0 else np.nan
         _apply_to_order(book, bar, kind, side, order_id, key, size, filled)
 
@@ -57,7 +59,7 @@ def _apply_to_order(
             return  # a change overtook its create, and is the later news
     if before == 0:
         order.id, order.key, order.owed, order.crossed_at = order_id, key, 0.0, LONG_AGO
-        status.unknown_orders += not (is_new or kind == ev.LEVEL or np.isnan(key))
+        status.unknown_orders += not (is_new or kind in (ev.LEVEL, ev.SHOWN) or np.isnan(key))
 
     if kind == ev.DELETE or kind == ev.REDUCE or kind == ev.EXECUTE:
         key, after = order.key, 0.0 if kind == ev.DELETE else before - size
@@ -73,8 +75,8 @@ def _apply_to_order(
     elif after == 0 and not status.reuses_ids:
         book.ended[ended] = order_id
 
-    has_moved = before == 0 or key != order.key
-    if has_moved and kind != ev.SEED and ladder.crosses(book, key):
+    has_moved, is_flow = before == 0 or key != order.key, kind != ev.SEED and kind != ev.SHOWN
+    if has_moved and is_flow and ladder.crosses(book, key):
         order.crossed_at = status.clock
         status.n_crossers += is_new
     is_taker = np.isnan(key) or status.clock - order.crossed_at <= status.settle
@@ -82,7 +84,7 @@ def _apply_to_order(
         _count_match(status, bar, side, before - after if np.isnan(filled) else filled, is_taker)
     elif kind == ev.EXECUTE:
         bar.n_fills += 1
-    elif kind != ev.SEED and not is_taker:
+    elif is_flow and not is_taker:
         if before == 0 and (kind == ev.DELETE or kind == ev.REDUCE):
             _count_passive(bar, side, -size)  # an order from before the file began
         elif has_moved and before > 0:

@@ -24,6 +24,7 @@ from nextrow.studies.book.rebuild.state import (
 from nextrow.studies.book.settings import BarSettings
 
 MAX_BARS = 20_000_000
+_MOST_STALE_SHARE = 0.001
 _BARS_AT_ONCE, _FIRST_CAPACITY, _N_ENDED_IDS = 1 << 13, 1 << 10, 1 << 14
 
 
@@ -67,6 +68,9 @@ class Replay:
         yield from self.apply(Events.of(*[()] * len(Events._fields)), is_last=True)
         if 2 * self._status["late_events"] > self._status["n_applied"]:
             raise self._feed.error("most events are older than one before them; sort them by time")
+        n_evicted = self._status["evicted_orders"]
+        if self._feed.if_stale and n_evicted > _MOST_STALE_SHARE * self._status["n_applied"]:
+            raise self._feed.error(f"{n_evicted:,} orders are never deleted, {self._feed.if_stale}")
         if not self._status["n_bars"]:
             raise self._feed.error("the book never has both a bid and an ask, so it gives no bars")
         yield self._take_bars()
