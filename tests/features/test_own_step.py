@@ -2,6 +2,7 @@ import math
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 
 import nextrow
@@ -37,6 +38,18 @@ def test_its_state_carries_from_row_to_row(stand_in, table):
     np.testing.assert_allclose(
         outputs(STEP, stand_in)[:, -2:], np.c_[wanted, table["date"][:500]], atol=1e-6
     )
+
+
+def test_each_symbol_has_its_own_state():
+    rng = np.random.default_rng(0)
+    keys = [(d, t, s) for d in range(5) for t in range(9) for s in rng.permutation(6)[:4]]
+    frame = pd.DataFrame(keys, columns=["date_id", "time_id", "symbol_id"]).assign(weight=1.0)
+    frame["feature_39"], frame["responder_6"] = rng.normal(size=(2, len(frame)))
+    store, rows = nextrow.load_data(frame), np.arange(len(frame))
+    found = transformed(fit_pipeline([STEP], store, rows).program, store, rows)[:, -2]
+    for _, own in frame.groupby("symbol_id")["feature_39"]:
+        wanted = pd.Series([0, *own]).ewm(alpha=RATE, adjust=False).mean()[1:]
+        np.testing.assert_allclose(found[own.index], wanted, atol=1e-6)
 
 
 def test_its_bundle_runs_only_when_trusted(stand_in, command):

@@ -183,7 +183,8 @@ def execute(
                 elif code == BUSY:
                     out[0] = busy_step(x[0], days[start + i], state[a:])
                 elif code == USER_STEP:
-                    if call_step(b, x, out, state[a:], days[start + i]):
+                    own = symbol_states[keys[start + i, SLOT] if len(keys) else 0] if c else state
+                    if call_step(b, x, out, own[a:], days[start + i]):
                         return start + i
                 else:
                     _combine(code, x, row[a:], out)

@@ -150,8 +150,9 @@ class Tables:
         if op == "busy_day":
             return codes.BUSY, state(new_busy_state(**values))
         if op == "user_step":
-            address = compile_step(d_in=d_in, **values).address
-            return codes.USER_STEP, state(np.zeros(values["n_state"])), address
+            by_symbol = values.pop("by_symbol")
+            place = (self._symbol_state.put if by_symbol else state)(np.zeros(values["n_state"]))
+            return codes.USER_STEP, place, compile_step(d_in=d_in, **values).address, by_symbol
         if op == "step_mean":
             self.n_scratch = max(self.n_scratch, 2 * d_in)
             return (codes.STEP_MEAN,)

@@ -41,11 +41,13 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "layer_norm": {"epsilon": float},
     "past_day_mean": {"n_days": int, "decay": float},
     "busy_day": {"most_rows": int, "first_row": int, "last_row": int, "least_slope": float},
-    "user_step": {"source": str, "name": str, "d_out": int, "n_state": int},
+    "user_step": {"source": str, "name": str, "d_out": int, "n_state": int, "by_symbol": bool},
     "rolling": {"window": int},
     "past_labels": {"n_labels": int},
     "middle_mean": {"n_members": int, "keep": float},
 }
+# What a node meant before it had these settings. A released bundle is served as it was validated.
+_EARLIER_SETTINGS: dict[str, dict[str, Any]] = {"user_step": {"by_symbol": False}}
 
 
 class Node(NamedTuple):
@@ -96,6 +98,7 @@ class Program:
         The kernels check no bounds, so every node is checked here, loaded ones included.
         """
         array_types, setting_types = _ARRAYS.get(op, {}), _SETTINGS.get(op, {})
+        parameters = {**_EARLIER_SETTINGS.get(op, {}), **parameters}
         if set(parameters) != {*array_types, *setting_types}:
             raise NextrowError(f"operation {op!r} does not take the values {sorted(parameters)}")
         if not inputs or not all(0 <= source < len(self.nodes) for source in inputs):

@@ -31,6 +31,7 @@ class OwnStep(Transform):
         added = program.add(
             "user_step", program.take(inputs.places(self.columns)),
             source=self.source, name=self.name, d_out=len(self.outputs), n_state=self.n_state,
+            by_symbol=True,
         )  # fmt: skip
         program.add("concat", INPUT, program.activation(added, "finite"))
         return Step(program, [*inputs.columns, *map(Column, self.outputs)])
@@ -57,6 +58,7 @@ def own_step(
         What the function writes into `out`. Anything left unwritten is missing.
     n_state : int
         The length of `state`, a float64 array that starts as zeros and is kept between rows.
+        Where rows come in steps, each symbol has a state of its own.
     """
     plain = getattr(function, "py_func", function)
     values = {"columns": columns, "outputs": outputs, "n_state": n_state, "name": plain.__name__}
