@@ -3,7 +3,13 @@ from .datasets.synthetic.stand_in import make_stand_in as make_stand_in
 from .engine.blend import middle_mean as middle_mean
 from .engine.bundle import Bundle as Bundle
 from .engine.bundle import load_bundle as load_bundle
+from .engine.decision import Decision as Decision
+from .engine.errors import BundleError as BundleError
+from .engine.errors import DataError as DataError
 from .engine.errors import NextrowError as NextrowError
+from .engine.errors import ParityError as ParityError
+from .engine.errors import SettingsError as SettingsError
+from .engine.errors import TrainingError as TrainingError
 from .engine.errors import UnsupportedModelError as UnsupportedModelError
 from .execution.cluster import Ray as Ray
 from .experiment.pipeline import run as run
@@ -17,7 +23,9 @@ from .kaggle.replay import replay_predict as replay_predict
 from .kaggle.replay import replay_script as replay_script
 from .kaggle.simulator import make_env as make_env
 from .kaggle.submission import score as score
-from .metrics.r2 import weighted_r2 as weighted_r2
+from .metrics.distances import weighted_r2 as weighted_r2
+from .metrics.from_function import make_metric as make_metric
+from .metrics.metric import Metric as Metric
 from .metrics.utility import utility as utility
 from .model_selection.splitter import CombinatorialPurgedSplit as CombinatorialPurgedSplit
 from .model_selection.splitter import PurgedGroupSplit as PurgedGroupSplit

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_serializer
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import SettingsError
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -23,7 +23,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise NextrowError(f"{source}: " + "; ".join(map(_describe, error.errors()))) from None
+            raise SettingsError(f"{source}: " + "; ".join(map(_describe, error.errors()))) from None
 
     def changed(self, overrides: Overrides) -> Self:
         """A copy with changes by dotted key, such as "terms.fee=0". They are checked together."""
@@ -39,7 +39,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise NextrowError(f"{path}: cannot read it as TOML: {error}") from None
+        raise SettingsError(f"{path}: cannot read it as TOML: {error}") from None
 
 
 def override_pairs(overrides: Overrides) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def override_pairs(overrides: Overrides) -> dict[str, Any]:
 def _parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
-        raise NextrowError(f"cannot read the setting {text!r}; write it as KEY=VALUE")
+        raise SettingsError(f"cannot read the setting {text!r}; write it as KEY=VALUE")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:

@@ -32,14 +32,22 @@ def utility(date: Any, weight: Any, resp: Any, action: Any) -> float:
 
     Days without a trade count as days. No trades, or a loss, gives 0.
 
+    Parameters
+    ----------
+    date, weight, resp, action : (n,) array-like
+        Each row's day, its weight, its return, and 1 if it was traded.
+
     Examples
     --------
     >>> utility(date=[0, 1], weight=[1, 2], resp=[0.5, 0.25], action=[1, 1])
     6.0
     """
     profit = daily_profit(date, weight, resp, action)
-    total = profit.sum()
-    if total <= 0:
-        return 0.0
-    t = total / np.sqrt((profit**2).sum()) * np.sqrt(250 / len(profit))
-    return float(min(t, 6) * total)
+    return float(utility_of_totals(profit.sum(), (profit**2).sum(), len(profit)))
+
+
+def utility_of_totals(profit: Any, squares: Any, n_days: Any) -> np.ndarray:
+    """From the totals of the daily profits and of their squares."""
+    with np.errstate(all="ignore"):
+        t = profit / np.sqrt(squares) * np.sqrt(np.divide(250, n_days))
+    return np.where(profit > 0, np.minimum(t, 6) * profit, 0.0)
