@@ -13,7 +13,6 @@ from nextrow.datasets.schema import Schema
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.online import Updates
 from nextrow.engine.program import INPUT, Program
-from nextrow.engine.serving import Pacer
 from nextrow.engine.storage import _checksum
 
 FEATURES, UPDATES = ["a", "b", "c"], Updates(half_life=2, ridge=7)
@@ -133,18 +132,23 @@ def test_damage_is_refused_on_loading_even_under_a_right_checksum(bundle, damage
         load_bundle("bundle")
 
 
-def test_a_slow_kernel_sheds_members_and_keeps_what_they_learned(bundle, rows, capsys):
-    now = [0.0]
+def test_members_that_are_shed_and_brought_back_keep_what_they_learned(bundle, rows):
+    streams = [bundle.batch_stream()]
 
-    def clock():
-        now[0] += 0.5 * (pacer is not None and pacer.n_done > 39 * 63)
-        return now[0]
+    def predict(test, lags):
+        if lags is not None and test["date_id"][0] == 2:
+            answer = streams[-1].predict(test, lags)
+            streams.append(bundle.batch_stream([0], after=streams[-1]))
+            return answer
+        if (test["date_id"][0], test["time_id"][0]) == (2, 10):
+            streams.append(bundle.batch_stream(after=streams[-1]))
+        return streams[-1].predict(test, lags)
 
-    pacer = None
-    pacer = Pacer(bundle, 10**6, 100, 0.0, clock)
-    found, today = played(pacer.predict, rows), (rows["date_id"] == 2) & (rows["time_id"] > 0)
-    assert "shed net 1; net 2" in capsys.readouterr().out
-    np.testing.assert_allclose(found[today], by_least_squares(rows, [0])[today], atol=1e-4)
+    found, today = played(predict, rows), rows["date_id"] == 2
+    alone, back = today & rows["time_id"].is_between(1, 9), today & (rows["time_id"] >= 10)
+    np.testing.assert_allclose(found[alone], by_least_squares(rows, [0])[alone], atol=1e-4)
+    np.testing.assert_allclose(found[back], by_least_squares(rows, [0, 1, 2])[back], atol=1e-4)
+    assert back.any()
 
 
 def test_a_day_whose_labels_never_came_is_not_matched_with_later_ones(bundle):

@@ -13,6 +13,7 @@ from nextrow import NextrowError
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.program import INPUT, Program
 from nextrow.io.files import digest
+from nextrow.kaggle.competition import ROWS
 from nextrow.kaggle.rehearsal import made_up_rows, rehearse
 
 # Kaggle's module in a few lines, with nothing of ours in it.
@@ -83,19 +84,24 @@ def test_the_kernel_refuses_another_dataset(exported):
     assert "Attach the dataset exported with it" in result.stderr
 
 
-def one_weight():
+def one_weight(feature="feature_0"):
     model = Program(1)
     model.dense(INPUT, [[1.0]])
-    return nextrow.Bundle(
-        [Member("m", "f", Program(1), model)], Blend(), {"features": ["'); x = ('"]}
-    )
+    return nextrow.Bundle([Member("m", "f", Program(1), model)], Blend(), {"features": [feature]})
 
 
-def test_a_notebook_for_odd_column_names():
+def test_no_kernel_for_an_api_or_a_feature_that_the_competition_lacks():
+    with pytest.raises(NextrowError, match="no kernel can be written for hull"):
+        nextrow.export_kernel(one_weight(), "someone", "out", competition="hull")
+    with pytest.raises(NextrowError, match=r"reads 'spread', which .* will not send"):
+        nextrow.export_kernel(one_weight("spread"), "someone", "out")
+
+
+def test_a_notebook():
     nextrow.export_kernel(one_weight(), "someone", "out", notebook=True)
     notebook = nbformat.read("out/kernel/kernel.ipynb", 4)
     nbformat.validate(notebook)
-    assert "x = (" not in notebook.cells[0].source
+    assert "janestreet.make_env()" in notebook.cells[0].source
 
 
 def test_a_bundle_that_would_time_out_is_refused():
@@ -114,7 +120,14 @@ def test_a_rehearsal_can_fail(tmp_path, first_line, message):
     source = "import janestreet as j\ne = j.make_env()\nfor _, p in e.iter_test(): e.predict(p)"
     bundle = one_weight()
     with pytest.raises(NextrowError, match=f"failed its rehearsal.*{message}"):
-        rehearse(f"{first_line}\n{source}", tmp_path, bundle, made_up_rows(bundle), tmp_path)
+        rehearse(
+            lambda _: f"{first_line}\n{source}",
+            ROWS,
+            tmp_path,
+            bundle,
+            made_up_rows(bundle),
+            tmp_path,
+        )
 
 
 def test_bad_names_and_a_runs_own_folder_are_refused(finished_run):

@@ -49,9 +49,10 @@ class BatchStream:
         self._pick_lags = ColumnPicker([TIME_ID, SYMBOL_ID, *map(lag_name, labels)])
         self._latest: tuple[float, float] = after._latest if after else (-math.inf, math.inf)
         self._evidence: dict[int, Evidence] = {
-            i: after._evidence[i] if after else Evidence.none(head.basis.stop - head.basis.start)
-            for i, head in heads.items()
+            i: Evidence.none(head.basis.stop - head.basis.start) for i, head in heads.items()
         }
+        # That of members who are not served is kept too, as they may come back.
+        self._evidence.update(after._evidence if after else {})
         self._today = DayLog(tables.d_out)
         self.frozen = np.zeros(0)
         if after:

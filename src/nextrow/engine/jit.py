@@ -28,7 +28,10 @@ def inlined_kernel(function: Callable[..., Any]) -> Any:
 
 
 def entry_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, and keep the machine code on disk."""
+    """Compile a function that Python calls, and keep the machine code on disk if it may."""
     # numba's cache misses edits to a callee in another file, so the name carries all the source.
     function.__qualname__ += f"_{_SOURCE_STAMP:08x}"
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # numba found no folder that it may write in
+        return numba.njit(**_OPTIONS)(function)

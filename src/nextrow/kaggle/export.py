@@ -13,13 +13,14 @@ from nextrow.datasets.prepare import open_store
 from nextrow.datasets.schema import DataOptions, Schema
 from nextrow.datasets.store import DayStore
 from nextrow.engine.bundle import Bundle, load_bundle
+from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.storage import MANIFEST
 from nextrow.io.files import PathLike
 from nextrow.kaggle.competition import Contest, contest_of
 from nextrow.kaggle.packaging import kernel_source, write_dataset, write_kernel
 from nextrow.kaggle.rehearsal import made_up_rows, own_rows, rehearse
-from nextrow.kaggle.timing import describe_overhead, require_in_time
+from nextrow.kaggle.timing import describe_overhead
 from nextrow.report.page import Page
 from nextrow.report.result import check_outputs, publish
 
@@ -134,7 +135,8 @@ def export_kernel(
         )
     check_outputs(out, ("kernel", "dataset"))
     bundle = bundle if isinstance(bundle, Bundle) else load_bundle(bundle, trust_code=trust_code)
-    given: dict[str, Any] = {"slug": competition, "n_rows": n_rows, "limit_hours": limit_hours}
+    _check_fit(bundle, competition)
+    given: dict[str, Any] = {"n_rows": n_rows, "limit_hours": limit_hours}
     contest = contest_of(bundle.is_batched)._replace(
         **{key: value for key, value in given.items() if value is not None}
     )
@@ -150,10 +152,7 @@ def export_kernel(
             is_batched=bundle.is_batched,
             trust_code=bool(trust_code or is_loaded),
         )
-        # Time is judged below. A kernel that shed members here would only seem to be wrong.
-        unhurried = source_for(contest._replace(n_rows=1, limit_hours=1e6))
-        rehearsal = rehearse(unhurried, dataset, bundle, store, Path(scratch))
-        hours = require_in_time(rehearsal["latency"], rehearsal["startup_seconds"], contest)
+        rehearsal, hours = rehearse(source_for, contest, dataset, bundle, store, Path(scratch))
         metrics = {
             "kernel": kernel_id,
             "dataset": dataset_id,
@@ -173,6 +172,17 @@ def export_kernel(
         }
         publish(out, metrics, kernel.page(), (), writers)
     return kernel
+
+
+def _check_fit(bundle: Bundle, slug: str | None) -> None:
+    contest = contest_of(bundle.is_batched)
+    if slug not in (None, contest.slug):
+        raise NextrowError(f"no kernel can be written for {slug}: the bundle serves {contest.slug}")
+    if unsent := [name for name in bundle.features if column_key(name) not in contest.features]:
+        raise NextrowError(
+            f"the bundle reads {some_of(unsent)}, which {contest.slug} will not send; train it "
+            "on that competition's columns"
+        )
 
 
 def _check(user: str, name: str, contest: Contest) -> None:

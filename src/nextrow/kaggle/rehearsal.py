@@ -4,8 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import threading
+from collections.abc import Callable
+from itertools import accumulate, chain, repeat
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -16,9 +20,11 @@ from nextrow.datasets.synthetic import row_market
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.columns import DATE_ID, ROW_ID, column_key
 from nextrow.engine.errors import NextrowError
+from nextrow.kaggle.competition import Contest
 from nextrow.kaggle.replay import replay, replay_script
 from nextrow.kaggle.simulator import Days, rows_of_days
 from nextrow.kaggle.submission import Forecast, Outcome
+from nextrow.kaggle.timing import require_in_time
 
 _FRAMEWORKS = ("torch", "tensorflow", "keras", "jax", "lightgbm", "xgboost", "sklearn")
 _DAY_ROWS, _MOST_DAY_ROWS = 1000, 20_000
@@ -81,19 +87,22 @@ def _as_store(bundle: Bundle, frame: pl.DataFrame) -> DayStore:
 
 
 def rehearse(
-    source: str, dataset: Path, bundle: Bundle, store: DayStore, scratch: Path
-) -> dict[str, Any]:
-    """The kernel's latency and start-up time. Raises unless it acts as the local replay does."""
-    script = scratch / "kernel.py"
-    script.write_text(source, encoding="utf-8")
-    command: list[Any] = [sys.executable, "-P", "-m", __name__, script, store.folder.absolute()]
-    environment = os.environ | {"NEXTROW_INPUT": str(dataset)}
-    process = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True)
-    if process.returncode:
-        cause = process.stderr.strip().rpartition("\n")[2]
-        raise NextrowError(f"the kernel failed its rehearsal: {cause}")
-    result = json.loads((scratch / "result.json").read_bytes())
+    source_for: Callable[[Contest], str],
+    contest: Contest,
+    dataset: Path,
+    bundle: Bundle,
+    store: DayStore,
+    scratch: Path,
+) -> tuple[dict[str, Any], float]:
+    """The kernel's figures and hours. Raises unless it acts as the local replay does, in time."""
+    (scratch / "kernel.py").write_text(source_for(contest), encoding="utf-8")
+    hurried = contest._replace(n_rows=len(store), limit_hours=1)
+    (scratch / "hurried.py").write_text(source_for(hurried), encoding="utf-8")
     local = replay(bundle, store, out=None)
+    n_steps = len(local.seconds) if bundle.is_batched else len(store)
+    _run_child(scratch, dataset, store.folder.absolute(), str(n_steps))
+    result = json.loads((scratch / "result.json").read_bytes())
+    hours = require_in_time(result["latency"], result["startup_seconds"], contest)
     (ids, wanted), found = _answers(local), result.pop("answers")
     # The updates' sums may be shared among threads in another way.
     tolerance = _TOLERANCE * np.abs(wanted).max() * bundle.is_batched
@@ -105,7 +114,21 @@ def rehearse(
             f"replay's, the first at {key} {ids[different[0]]}"
         )
     trades = {} if bundle.is_batched else {"n_trades": int(wanted.sum())}
-    return {"n_rows": len(wanted), **trades, **result}
+    return {"n_rows": len(wanted), **trades, **result}, hours
+
+
+def _run_child(scratch: Path, dataset: Path, *arguments: Any) -> None:
+    command = [sys.executable, "-P", "-m", __name__, *arguments]
+    environment = os.environ | {"NEXTROW_INPUT": str(dataset), "TMPDIR": str(scratch)}
+    # The child ends when this pipe does, and so never outlives a parent that is killed.
+    lifeline, held = os.pipe()
+    with os.fdopen(lifeline) as stdin, os.fdopen(held, "w"):
+        process = subprocess.run(
+            command, cwd=scratch, env=environment, stdin=stdin, capture_output=True, text=True
+        )
+    if process.returncode:
+        cause = process.stderr.strip().rpartition("\n")[2]
+        raise NextrowError(f"the kernel failed its rehearsal: {cause}")
 
 
 def _answers(outcome: Outcome | Forecast) -> tuple[np.ndarray, np.ndarray]:
@@ -114,9 +137,20 @@ def _answers(outcome: Outcome | Forecast) -> tuple[np.ndarray, np.ndarray]:
     return outcome.ts_id, outcome.action
 
 
-def _play_kernel(script: str, store_folder: str) -> None:
+def _end_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _play_kernel(store_folder: str, n_steps: str) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     sys.modules.update(dict.fromkeys(_FRAMEWORKS))  # type: ignore[arg-type]
-    outcome = replay_script(script, store_folder, out=None)
+    outcome = replay_script("kernel.py", store_folder, out=None)
+    # A clock on which the first fifth of the steps would take twice the limit, and the rest little.
+    tick = 3600 / int(n_steps)
+    ticks = chain(repeat(tick, 2 * int(n_steps) // 5), repeat(tick / 20))
+    with patch("time.monotonic", accumulate(ticks).__next__):
+        replay_script("hurried.py", store_folder, out=None)
     result = {key: outcome.metrics[key] for key in ("latency", "startup_seconds")}
     Path("result.json").write_text(json.dumps({"answers": _answers(outcome)[1].tolist(), **result}))
 

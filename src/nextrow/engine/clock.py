@@ -1,0 +1,139 @@
+"""The clock that keeps a kernel inside its time limit, by choosing which members to serve."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, deque
+from typing import Callable, NamedTuple, Sequence
+
+from .ensemble import Member
+
+# Shares of the time limit. Members go if the run would end after the first, and come back if it
+# would then end before the second. The gap keeps them from going to and fro.
+_SHED_AT, _RETURN_AT, _LAST_RESORT = 0.9, 0.85, 0.97
+_READING, _WORTH_SAVING = 0.002, 0.01
+# The pace is that of the latest readings without the slowest, which may hold a single wait.
+_N_READINGS, _N_IGNORED = 6, 2
+
+
+class _Reading(NamedTuple):
+    n_rows: int
+    own: float
+    outside: float
+
+
+class Clock:
+    """Times each answer, and plans for the rows that are left.
+
+    Parameters
+    ----------
+    n_rows, limit_seconds
+        The size of the hidden test, which need only be roughly right, and its time limit.
+    began : float
+        What `now` gave when the kernel started.
+
+    Attributes
+    ----------
+    active : list of int
+        The members to serve.
+    is_passing : bool
+        Whether there is no time for any member.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        n_rows: int,
+        limit_seconds: float,
+        began: float,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._members, self._n_rows, self._limit = members, n_rows, limit_seconds
+        self._began, self._now = began, now
+        self._readings: deque[_Reading] = deque(maxlen=_N_READINGS)
+        self._started = self._reading_began = now()
+        self._n_read, self._own = 0, 0.0
+        self.active = list(range(len(members)))
+        self.is_passing, self.n_done, self.n_fewest = False, 0, len(members)
+
+    def start(self) -> None:
+        """Our own work on a step begins."""
+        self._started = self._now()
+
+    def stop(self, n_rows: int) -> bool:
+        """It has ended. Returns whether `active` has changed."""
+        now = self._now()
+        self.n_done += n_rows
+        self._n_read += n_rows
+        self._own += now - self._started
+        seconds = now - self._reading_began
+        if seconds < _READING * self._limit or self.is_passing or not self._n_read:
+            return False
+        self._readings.append(_Reading(self._n_read, self._own, seconds - self._own))
+        self._reading_began, self._n_read, self._own = now, 0, 0.0
+        return len(self._readings) == _N_READINGS and self._plan(now - self._began)
+
+    def _plan(self, elapsed: float) -> bool:
+        by_pace = sorted(self._readings, key=lambda r: (r.own + r.outside) / r.n_rows)
+        n_read, own, outside = map(sum, zip(*by_pace[:-_N_IGNORED]))
+        # The number of rows is only roughly known, so some are always expected to be left.
+        scale = max(self._n_rows - self.n_done, 0.02 * self._n_rows) / n_read
+        own_left, unavoidable = scale * own, elapsed + scale * outside
+        projected, cost = unavoidable + own_left, _cost(self._members, self.active)
+
+        def affordable(end: float) -> list[int]:
+            return shed(self._members, cost * (end * self._limit - unavoidable) / (own_left + 1e-9))
+
+        if projected <= _SHED_AT * self._limit:
+            return self._serve(max(self.active, affordable(_RETURN_AT), key=len), projected)
+        # If the API alone is slow, fewer members would cost accuracy and save nothing.
+        if own_left < _WORTH_SAVING * self._limit:
+            return False
+        kept = affordable(_SHED_AT)
+        if len(kept) < len(self.active):
+            return self._serve(kept, projected)
+        if elapsed > self._limit / 2 and unavoidable > _LAST_RESORT * self._limit:
+            self.is_passing = True
+            self._log(projected, "passing on all further rows")
+        return False
+
+    def _serve(self, chosen: list[int], projected: float) -> bool:
+        changed = sorted(set(chosen) ^ set(self.active))
+        if changed:
+            verb = "shed" if len(chosen) < len(self.active) else "brought back"
+            names = "; ".join(self._members[i].name for i in changed)
+            self._log(projected, f"{verb} {names}. Members left: {len(chosen)}")
+            self.active, self.n_fewest = chosen, min(self.n_fewest, len(chosen))
+            self._readings.clear()
+        return bool(changed)
+
+    def _log(self, projected: float, response: str) -> None:
+        print(
+            f"nextrow: after {self.n_done} rows the run is heading for {projected:.0f} s, with a "
+            f"limit of {self._limit:.0f} s; {response}",
+            flush=True,
+        )
+
+
+def shed(members: Sequence[Member], budget: float) -> list[int]:
+    """Drop members until their cost is within `budget`, or one is left for each regime.
+
+    The largest families lose members first, which keeps the blend's variety for longest.
+    """
+    kept = list(range(len(members)))
+    regimes = {"regular", *(member.regime for member in members)} - {"all"}
+    while _cost(members, kept) > budget:
+        sizes = Counter(members[i].family for i in kept)
+        needless = [
+            i
+            for i in kept
+            if all(any(j != i and members[j].regime in ("all", r) for j in kept) for r in regimes)
+        ]
+        if not needless:
+            break
+        kept.remove(max(needless, key=lambda i: (sizes[members[i].family], members[i].cost, i)))
+    return kept
+
+
+def _cost(members: Sequence[Member], chosen: Sequence[int]) -> float:
+    return sum(max(members[i].cost, 1) for i in chosen)
