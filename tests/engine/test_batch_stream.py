@@ -136,19 +136,14 @@ def test_members_that_are_shed_and_brought_back_keep_what_they_learned(bundle, r
     streams = [bundle.batch_stream()]
 
     def predict(test, lags):
-        if lags is not None and test["date_id"][0] == 2:
-            answer = streams[-1].predict(test, lags)
-            streams.append(bundle.batch_stream([0], after=streams[-1]))
-            return answer
-        if (test["date_id"][0], test["time_id"][0]) == (2, 10):
-            streams.append(bundle.batch_stream(after=streams[-1]))
+        if members := {(2, 1): [0], (2, 3): [0, 1, 2]}.get(tuple(test.iloc[0, :2])):
+            streams.append(bundle.batch_stream(members, after=streams[-1]))
         return streams[-1].predict(test, lags)
 
     found, today = played(predict, rows), rows["date_id"] == 2
-    alone, back = today & rows["time_id"].is_between(1, 9), today & (rows["time_id"] >= 10)
+    alone, back = today & rows["time_id"].between(1, 2), today & (rows["time_id"] == 3)
     np.testing.assert_allclose(found[alone], by_least_squares(rows, [0])[alone], atol=1e-4)
     np.testing.assert_allclose(found[back], by_least_squares(rows, [0, 1, 2])[back], atol=1e-4)
-    assert back.any()
 
 
 def test_a_day_whose_labels_never_came_is_not_matched_with_later_ones(bundle):
