@@ -106,7 +106,6 @@ def test_frames_and_kaggles_archive():
         (dated("2020-01-30", "2020-02-30"), "line 4, column 'date': '2020-02-30' is not"),
         (dated("01/02/2020", "02/02/2020"), "line 2, column 'date'.*--date-order"),
         (dated("21/01/14", "22/01/03"), "--date-order"),
-        (dated("1580342400", "1580688000"), "Unix time"),
         ("date;weight;resp;feature_1\n1;1,234;1;2\n", "--decimal"),
         ("date,weight,resp,feature_1,ts_id\n1,1,1,1,7\n1,1,1,1,7\n", "line 2 has the same id"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

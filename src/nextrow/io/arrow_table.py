@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError
 from nextrow.io.table import Batch, Table, Wanted
 
 _BATCH_CELLS = 4_000_000
@@ -98,5 +98,5 @@ def memory_table(name: str, table: Any) -> Table:
     return ArrowTable(name, table.column_names, len(table), lambda columns, size: [table])
 
 
-def _damaged(name: str, error: Exception) -> NextrowError:
-    return NextrowError(f"{name}: the file is damaged or cut short ({error})")
+def _damaged(name: str, error: Exception) -> DataError:
+    return DataError(f"{name}: the file is damaged or cut short ({error})")

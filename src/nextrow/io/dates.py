@@ -1,5 +1,6 @@
 """Turn a column of days into integers. A calendar date becomes YYYYMMDD."""
 
+import re
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,10 @@ from nextrow.io.table import Table
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
+SECOND = 10**9
+
+_SPREADSHEET_1970 = 25_569  # spreadsheets count days from 1900
+_NUMBER, _PACKED = r"^[+-]?\d+([.,]\d*)?([eE]\+?\d+)?$", "%Y%m%d%H%M%S"
 _TIME = (
     r"(?i)[T\s,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
     r"\s*(?<half>[ap]m)?\s*(?:z|utc|[+-]\d\d:?\d\d)?$"
@@ -40,39 +45,94 @@ def parse_days(
     table: Table, values: pl.Series, lines: np.ndarray, order: DateOrder | None = None
 ) -> Days:
     """Days are taken as written: a time zone never moves a row to another date."""
-    if isinstance(values.dtype, pl.Datetime):
-        values = values.dt.replace_time_zone(None)
-    if values.dtype in (pl.Date, pl.Datetime):
-        table.refuse(values.is_null().to_numpy(), lines, values.name, "the date is missing")
-        seconds = values.cast(pl.Datetime("us")).dt.time().cast(pl.Int64) / 1e9
-        return Days(_as_number(values), seconds.to_numpy())
-    if values.dtype.is_temporal() or isinstance(values.dtype, pl.Extension):
-        raise table.error(f"it holds {values.dtype}, and not days", column=values.name)
-    if not values.dtype.is_numeric():
+    if not values.dtype.is_numeric() and not values.dtype.is_temporal():
         values = values.cast(pl.String).str.strip_chars()
-    if values.dtype.is_numeric() or values[:100].cast(pl.Float64, strict=False).count() > 0:
-        numbers = table.whole_numbers(values, lines)
-        cause = "that looks like a Unix time and not a day; convert it to a date or a timestamp"
-        table.refuse(numbers >= 10**8, lines, values.name, cause)
-        if numbers.max() < 10**6 or (order in (None, "ymd") and _are_calendar_days(numbers)):
-            return Days(numbers, np.zeros(len(values)))
-        digits = pl.Series(values.name, numbers).cast(pl.String).str.zfill(8)
-        values = digits.str.replace(r"^(\d\d)(\d\d)", "$1-$2-")
+    if values.dtype.is_numeric() or _holds_numbers(values):
+        values = _from_numbers(table, values, lines, order)
+    if values.dtype.is_integer():
+        return Days(values.to_numpy(), np.zeros(len(values)))
+    if values.dtype not in (pl.String, pl.Date, pl.Datetime):
+        raise table.error(f"it holds {values.dtype}, and not days", column=values.name)
+    table.refuse(values.is_null().to_numpy(), lines, values.name, "the date is missing")
+    if values.dtype == pl.String:
+        return Days(_as_number(_from_text(table, values, lines, order)), _read_seconds(values))
+    times = values if values.dtype == pl.Datetime else values.cast(pl.Datetime)
+    return Days(_as_number(times), times.dt.time().cast(pl.Int64).to_numpy() / SECOND)
 
-    table.refuse((values.fill_null("") == "").to_numpy(), lines, values.name, "the date is missing")
-    spellings = values.unique(maintain_order=True)
-    which = values.replace_strict(spellings, np.arange(len(spellings))).to_numpy()
+
+def unix_unit(time: float) -> int:
+    """Nanoseconds in the unit of a Unix time: a second, or a thousandth, and so on."""
+    return next((unit for unit in (SECOND, 10**6, 10**3) if time < 10**20 // unit), 1)
+
+
+def unix_times(table: Table, values: pl.Series, lines: np.ndarray) -> np.ndarray:
+    """Nanoseconds since 1970, from Unix times of any one unit."""
+    numbers = table.numbers(values, lines).to_numpy()
+    unit = unix_unit(np.nan_to_num(numbers[0]))
+    is_good = (numbers >= 10**17 // unit) & (numbers < 9 * 10**18 // unit)
+    cause = "it must be a Unix time like the others, or a date and time"
+    table.refuse(~is_good, lines, values.name, cause)
+    if numbers.dtype.kind == "f":
+        return np.rint(numbers * (unit / 1000)).astype(np.int64) * 1000
+    return numbers.astype(np.int64, copy=False) * unit
+
+
+def refuse_rounded(table: Table, values: pl.Series, lines: np.ndarray) -> None:
+    """A spreadsheet saves six digits of a long number, which merges ids and stops the clock."""
+    if values.dtype == pl.String:
+        is_short = values.str.contains(r"^\d([.,]\d{1,5})?[Ee]\+\d\d$").fill_null(False).to_numpy()
+        cause = "a spreadsheet has rounded it, as in 1.43044E+12; use the file as it first was"
+        table.refuse(is_short & (2 * is_short.sum() > len(is_short)), lines, values.name, cause)
+
+
+def _holds_numbers(values: pl.Series) -> bool:
+    return values.dtype == pl.String and values[:100].str.contains(_NUMBER).any()
+
+
+def _from_numbers(
+    table: Table, values: pl.Series, lines: np.ndarray, order: DateOrder | None
+) -> pl.Series:
+    """Day numbers stay. Other numbers become times, or text that is to be read as dates."""
+    numbers, name = table.numbers(values, lines).cast(pl.Float64).to_numpy(), values.name
+    table.refuse(np.isnan(numbers), lines, name, "the value is missing")
+    if numbers.min() >= 20_000 and 30_000 <= numbers.max() < 60_000 and name[-2:].lower() != "id":
+        seconds = np.rint((numbers - _SPREADSHEET_1970) * 86_400).astype(np.int64)
+        return pl.from_epoch(pl.Series(name, seconds))
+    if numbers.max() >= 10**8:
+        refuse_rounded(table, values, lines)
+        exact = values.cast(pl.Int64, strict=False)
+        values = exact if values.dtype == pl.String and not exact.has_nulls() else values
+        if (packed := _packed_times(exact)) is not None:
+            return packed
+        return pl.from_epoch(pl.Series(name, unix_times(table, values, lines)), "ns")
+    whole = pl.Series(name, table.whole_numbers(values, lines))
+    if numbers.max() < 10**6 or (order in (None, "ymd") and _are_calendar_days(whole)):
+        return whole
+    return whole.cast(pl.String).str.zfill(8).str.replace(r"^(\d\d)(\d\d)", "$1-$2-")
+
+
+def _packed_times(numbers: pl.Series) -> pl.Series | None:
+    """Times written as 202001300930, with or without the minutes and seconds."""
+    if not re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d\d){1,3}", str(numbers[0])):
+        return None
+    times = numbers.cast(pl.String).str.pad_end(14, "0").str.to_datetime(_PACKED, strict=False)
+    return None if times.has_nulls() else times
+
+
+def _from_text(
+    table: Table, values: pl.Series, lines: np.ndarray, order: DateOrder | None
+) -> pl.Series:
+    """Dates, if just one order of day, month and year reads them all."""
+    text = values.str.replace(_TIME, "")
+    spellings = text.unique(maintain_order=True)
+    which = text.replace_strict(spellings, np.arange(len(spellings))).to_numpy()
     readings = {
         name: _read_dates(spellings, name) for name in ([order] if order else ["dmy", "mdy", "ymd"])
     }
     complete = [dates for dates in readings.values() if not dates.has_nulls()]
     # Most two-digit years also read as days. Year first is a rival only if it packs dates closer.
-    if (
-        len(complete) > 1
-        and complete[-1] is readings["ymd"]
-        and _span(complete[-1]) >= _span(complete[0])
-    ):
-        complete.pop()
+    if len(complete) > 1 and complete[-1] is readings["ymd"]:
+        complete = complete if _span(complete[-1]) < _span(complete[0]) else complete[:-1]
 
     def stop(spelling: int, cause: str) -> None:
         table.refuse(which == spelling, lines, values.name, f"{spellings[spelling][:40]!r} {cause}")
@@ -82,11 +142,11 @@ def parse_days(
         stop(nearest.is_null().arg_true()[0], "is not a day number, or a date like the others")
     for spelling in (complete[0] != complete[-1]).arg_true()[:1]:
         stop(spelling, "can be read two ways; give --date-order dmy, mdy or ymd")
-    return Days(_as_number(complete[0])[which], _read_seconds(spellings)[which])
+    return complete[0].gather(which)
 
 
 def _read_dates(spellings: pl.Series, order: str) -> pl.Series:
-    text = spellings.str.replace(_TIME, "").str.to_lowercase()
+    text = spellings.str.to_lowercase()
     text = text.str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[,.\s]+", "")
     text = text.str.replace(rf"({_MONTH_NAMES.replace(' ', '|')})[a-z]*", "$1")
     text = text.str.replace_all(r"[\s./,-]+", "-")
@@ -106,8 +166,8 @@ def _span(dates: pl.Series) -> int:
     return int(np.ptp(dates.to_physical().to_numpy()))
 
 
-def _are_calendar_days(numbers: np.ndarray) -> bool:
-    distinct = pl.Series(numbers).unique()
+def _are_calendar_days(numbers: pl.Series) -> bool:
+    distinct = numbers.unique()
     is_date = distinct.cast(pl.String).str.to_date("%Y%m%d", strict=False).is_not_null()
     return bool((is_date & (distinct >= FIRST_CALENDAR_DAY)).all())
 

@@ -3,10 +3,8 @@
 import numpy as np
 import polars as pl
 
-from nextrow.io.dates import DateOrder, parse_days
+from nextrow.io.dates import SECOND, DateOrder, parse_days, refuse_rounded, unix_times
 from nextrow.io.table import Table
-
-SECOND = 10**9
 
 _ISO_FORMS = (
     "%Y-%m-%dT%H:%M:%S%.fZ",
@@ -44,16 +42,9 @@ def parse_instants(
             refuse_rounded(table, values, lines)
         else:
             values = exact
-    numbers = table.numbers(values, lines).to_numpy()
-    if allow_counts and numbers.max() < 10**8:
+    if allow_counts and table.numbers(values, lines).to_numpy().max() < 10**8:
         return table.whole_numbers(values, lines)
-    unit = unix_unit(np.nan_to_num(numbers[0]))
-    is_good = (numbers >= 10**17 // unit) & (numbers < 9 * 10**18 // unit)
-    cause = "it must be a Unix time like the others, or a date and time"
-    table.refuse(~is_good, lines, values.name, cause)
-    if numbers.dtype.kind == "f":
-        return np.rint(numbers * (unit / 1000)).astype(np.int64) * 1000
-    return numbers.astype(np.int64, copy=False) * unit
+    return unix_times(table, values, lines)
 
 
 def parse_dated_times(
@@ -68,19 +59,6 @@ def parse_dated_times(
     sign, hours, minutes = (part.fill_null("0") for part in zone)
     ahead = (sign + "1").cast(int) * (3600 * hours.cast(int) + 60 * minutes.cast(int))
     return midnights.to_numpy() + nanoseconds(second - ahead.to_numpy())
-
-
-def refuse_rounded(table: Table, values: pl.Series, lines: np.ndarray) -> None:
-    """A spreadsheet saves six digits of a long number, which merges ids and stops the clock."""
-    if values.dtype == pl.String:
-        is_short = values.str.contains(r"^\d([.,]\d{1,5})?[Ee]\+\d\d$").fill_null(False).to_numpy()
-        cause = "a spreadsheet has rounded it, as in 1.43044E+12; use the file as it first was"
-        table.refuse(is_short & (2 * is_short.sum() > len(is_short)), lines, values.name, cause)
-
-
-def unix_unit(time: float) -> int:
-    """Nanoseconds in the unit of a Unix time: a second, or a thousandth, and so on."""
-    return next((unit for unit in (SECOND, 10**6, 10**3) if time < 10**20 // unit), 1)
 
 
 def nanoseconds(seconds: np.ndarray) -> np.ndarray:

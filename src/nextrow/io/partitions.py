@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nextrow.engine.columns import column_key, some_of
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError
 from nextrow.io.arrow_table import parquet_table
 from nextrow.io.table import PARQUET_SUFFIXES, Batch, Table, Wanted, natural_order
 
@@ -26,10 +26,10 @@ def partition_files(folder: Path) -> list[Path]:
         paths = (Path(parent, name) for name in filter(_is_data, names))
         found = [path for path in paths if path.suffix.lower() in PARQUET_SUFFIXES]
         if not found and not folders and re.fullmatch(_PARTITION, Path(parent).name):
-            raise NextrowError(f"{parent}: a partition with no parquet file; is it fully copied?")
+            raise DataError(f"{parent}: a partition with no parquet file; is it fully copied?")
         files += found
     if not files:
-        raise NextrowError(f"{folder}: a folder with no parquet files, and not a table")
+        raise DataError(f"{folder}: a folder with no parquet files, and not a table")
     return sorted(files, key=lambda file: natural_order(str(file)))
 
 
@@ -68,7 +68,7 @@ class PartitionedTable(Table):
                 )
         super().__init__(str(folder), first)
 
-    def error(self, cause: str, line: int | None = None, column: str = "") -> NextrowError:
+    def error(self, cause: str, line: int | None = None, column: str = "") -> DataError:
         if not line:
             return super().error(cause, line, column)
         part, row = self._locate(line)

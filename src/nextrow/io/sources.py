@@ -6,7 +6,7 @@ from typing import Any
 
 import xxhash
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError
 from nextrow.io.files import digest, digest_of_text
 from nextrow.io.table import PARQUET_SUFFIXES, Decimal, Table
 
@@ -19,7 +19,7 @@ def open_table(source: Any, decimal: Decimal | None = None) -> Table:
     """Open a CSV, parquet or feather file, a folder of parquet files, or a data frame."""
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "columns"):
-            raise NextrowError(f"expected a file name or a data frame, got {type(source).__name__}")
+            raise DataError(f"expected a file name or a data frame, got {type(source).__name__}")
         from nextrow.io.arrow_table import frame_as_arrow, memory_table
 
         return memory_table("the data frame", frame_as_arrow(source))
@@ -29,12 +29,12 @@ def open_table(source: Any, decimal: Decimal | None = None) -> Table:
 
         return PartitionedTable(path)
     if not path.is_file():
-        raise NextrowError(f"{path}: no such file")
+        raise DataError(f"{path}: no such file")
     if path.stat().st_size == 0:
-        raise NextrowError(f"{path}: the file is empty")
+        raise DataError(f"{path}: the file is empty")
     suffix = path.suffix.lower()
     if suffix in _UNREAD_SUFFIXES:
-        raise NextrowError(f"{path}: {suffix} files are not read; save the table as CSV or parquet")
+        raise DataError(f"{path}: {suffix} files are not read; save the table as CSV or parquet")
     if suffix in PARQUET_SUFFIXES:
         from nextrow.io.arrow_table import parquet_table
 

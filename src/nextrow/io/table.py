@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from nextrow.engine.columns import column_key, some_of
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError
 from nextrow.progress import progress
 
 MAX_COLUMNS = 20_000
@@ -71,10 +71,10 @@ class Table(ABC):
         A reader may give the `matrix` columns as the batch's matrix, and not in its frame.
         """
 
-    def error(self, cause: str, line: int | None = None, column: str = "") -> NextrowError:
+    def error(self, cause: str, line: int | None = None, column: str = "") -> DataError:
         place = f", {self.unit} {line}" if line else ""
         place += f", column {column!r}" if column else ""
-        return NextrowError(f"{self.name}{place}: {cause}")
+        return DataError(f"{self.name}{place}: {cause}")
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line}"

@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import islice
 from typing import NamedTuple
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError
 from nextrow.io.table import Decimal, number_pattern
 
 # Commas come last: they also stand inside numbers, when something else parts the fields.
@@ -38,8 +38,8 @@ def find_layout(name: str, text: str, decimal: Decimal | None) -> Layout:
             decimal = decimal or _decimal_mark(name, separator, body)
             return Layout(separator, header, rows[start + n_rows - 1][0], decimal)
     if not text.strip():
-        raise NextrowError(f"{name}: the file is empty")
-    raise NextrowError(
+        raise DataError(f"{name}: the file is empty")
+    raise DataError(
         f"{name}: found no header; the table needs a line of column names, parted by commas, "
         "semicolons, tabs or bars"
     )
@@ -91,7 +91,7 @@ def _decimal_mark(name: str, separator: str, cells: list[str]) -> Decimal:
         return ","
     if readings[True, True] and not readings[True, False] and separator != ",":
         example = next(cell for cell in marked if as_point.match(cell) and as_comma.match(cell))
-        raise NextrowError(
+        raise DataError(
             f"{name}: {example!r} could have decimals or thousands; "
             "give the decimal mark with --decimal . or --decimal ,"
         )

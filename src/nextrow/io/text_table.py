@@ -19,7 +19,7 @@ import polars as pl
 import pyarrow as pa
 
 from nextrow.engine.columns import some_of
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError
 from nextrow.io.table import Batch, Decimal, Table, Wanted
 from nextrow.io.text_layout import find_layout
 
@@ -178,9 +178,7 @@ class TextTable(Table):
         chosen = chosen or [PurePosixPath(name) for name in archive.namelist()]
         if len(chosen) != 1:
             holds = some_of(archive.namelist()) or "nothing"
-            raise NextrowError(
-                f"{self.name}: expected one CSV file, or train.csv; it holds {holds}"
-            )
+            raise DataError(f"{self.name}: expected one CSV file, or train.csv; it holds {holds}")
         return archive.open(str(chosen[0]))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.io.instants import unix_unit
+from nextrow.io.dates import unix_unit
 from nextrow.progress import progress
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events, level_ids
