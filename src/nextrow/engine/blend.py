@@ -1,9 +1,9 @@
-"""The trimmed mean that blends members."""
+"""The trimmed mean that blends members, and the shares of families in a weighted blend."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +17,17 @@ def n_trimmed(n: int, keep: float) -> int:
         raise NextrowError(f"keep is {keep}; it must be above 0 and at most 1")
     # The nudge keeps a true half, such as 5 x (1 - 0.8) / 2, from falling short in binary.
     return min(math.floor(n * (1 - keep) / 2 + 0.5 + 1e-9), (n - 1) // 2)
+
+
+def family_shares(weights: Mapping[str, float], families: Sequence[str]) -> np.ndarray:
+    """The weights of the families that serve a row, scaled to add up to 1.
+
+    If they are all zero, as they can be once members have been shed, the shares are equal.
+    """
+    values = np.array([weights.get(family, np.nan) for family in families], np.float64)
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise NextrowError(f"each of {list(families)} needs a weight of zero or more in the blend")
+    return values / values.sum() if values.any() else np.full(len(values), 1 / len(values))
 
 
 def middle_mean(values: Any, keep: float = 0.6, axis: int = -1) -> Any:

@@ -8,13 +8,14 @@ the score. Once both bounds lie on one side of the threshold, the action is exac
 from __future__ import annotations
 
 from collections import Counter
+from functools import reduce
 from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from .blend import n_trimmed
+from .blend import family_shares, n_trimmed
 from .errors import NextrowError
-from .program import INPUT, Program
+from .program import CALLS, INPUT, Program
 
 _MOST_CHECKS = 3
 
@@ -40,7 +41,12 @@ class Member(NamedTuple):
             node.arrays["weight"].size if node.op == "dense" else 400 * len(node.arrays["roots"])
             for node in self.model.nodes
             if node.op in ("dense", "forest")
-        )
+        ) + sum(CALLS[n.op].cost(n.parameters) for n in self.model.nodes if n.op in CALLS)
+
+    @property
+    def libraries(self) -> list[str]:
+        """The libraries that serve it, where the engine cannot."""
+        return sorted({n.settings["library"] for n in self.model.nodes if n.op == "library"})
 
 
 def _check_cost(n_members: int, n_labels: int) -> int:
@@ -61,6 +67,9 @@ class Blend(NamedTuple):
         From a row to 1 if it is busy, else 0.
     offset : Program or None
         From a row to a number that is added to its score.
+    weights : dict or None
+        Each family's weight. With them the second stage is the weighted mean of the families, each
+        of which gives the middle mean of its labels.
     """
 
     keep: float = 0.6
@@ -68,6 +77,7 @@ class Blend(NamedTuple):
     threshold: float = 0.5
     switch: Program | None = None
     offset: Program | None = None
+    weights: dict[str, float] | None = None
 
 
 class Ensemble:
@@ -142,7 +152,8 @@ class Ensemble:
         for i in sorted(bag, key=lambda i: -self._members[i].cost):
             unknown = Counter(self._members[j].family for j in (*spare, i))
             lost = [f for f, n in unknown.items() if n > n_trimmed(sizes[f], self._blend.keep)]
-            if sum(widths[family] for family in lost) <= n_trimmed(sum(widths.values()), keep):
+            n_trimmed_away = 0 if self._blend.weights else n_trimmed(sum(widths.values()), keep)
+            if sum(widths[family] for family in lost) <= n_trimmed_away:
                 spare.append(i)
         return spare
 
@@ -160,5 +171,14 @@ class Ensemble:
             return program.add("middle_mean", joined, n_members=n_members, keep=keep)
 
         labels = [blend(nodes, len(nodes), self._blend.keep) for nodes in families.values()]
-        score = blend(labels, sum(program.nodes[node].width for node in labels), keep)
+        if self._blend.weights:
+            shares = family_shares(self._blend.weights, list(families))
+            terms = [
+                program.affine(blend([node], program.nodes[node].width, keep), share)
+                for node, share in zip(labels, shares)
+                if share
+            ]
+            score = reduce(lambda total, term: program.add("add", total, term), terms)
+        else:
+            score = blend(labels, sum(program.nodes[node].width for node in labels), keep)
         return score if self._offset is None else program.add("add", score, self._offset)

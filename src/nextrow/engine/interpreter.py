@@ -17,11 +17,12 @@ from .panel import SLOT, SYMBOL, TIME, rolling_step, step_end, step_mean, weight
 from .user_step import call_step
 
 (
+    RESUME, CALL,
     LOAD, STORE, COPY, CONSTANT, TAKE, SKIP, SELECT, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE,
     LAYER_NORM, SOFTMAX, BUCKET, INTERPOLATE, EMBED, FOREST, FOREST_ON_INPUT, BLEND,
     FILL, FORWARD_FILL, LAG, BUSY, USER_STEP, IDS, STEP_MEAN, ROLLING, PAST_LABELS, CORRECT,
     ADD, SUBTRACT, MULTIPLY, DIVIDE, COALESCE,
-) = range(35)  # fmt: skip
+) = range(37)  # fmt: skip
 
 # An instruction is a line of: code, target, d_out, source, d_in, and three operands. Target and
 # source are places in a row of the workspace. Operands are mostly places in the constant pools.
@@ -90,12 +91,15 @@ def execute(
 
     `keys` has a line for each row of a batch, and then a block grows to the end of its last time
     step. Otherwise it is empty. Returns -1, or the place of the row on which a user's step raised.
+
+    A table with a `CALL` starts with a `RESUME`, which holds the line to start at, and its rows are
+    all one block. At the call it returns -2 less that line's number.
     """
-    end = 0
+    end, resumes = 0, instructions[0, 0] == RESUME
     while end < len(rows):
-        start, end = end, min(end + BLOCK_ROWS, len(rows))
+        start, end = end, len(rows) if resumes else min(end + BLOCK_ROWS, len(rows))
         end = step_end(days, keys, end - 1) if len(keys) else end
-        n_rows, step = end - start, 0
+        n_rows, step = end - start, instructions[0, 5] if resumes else 0
         # Two rows left over cost more than a whole tile, whose spare rows nobody reads.
         n_dense = n_rows + (-n_rows % TILE_ROWS if n_rows % TILE_ROWS > 1 else 0)
         while step < len(instructions):
@@ -117,6 +121,8 @@ def execute(
                 x, out = work[source:], work[target:]
                 dense(floats[a:], floats[b:], x, out, d_in, d_out, n_dense, stride)
                 continue
+            if code == CALL:
+                return -1 - step
             if code == STEP_MEAN:
                 first = start
                 while first < end:

@@ -15,7 +15,7 @@ from .fill import new_fill_state
 from .forest import forest_scratch, pack_forest
 from .history import new_busy_state
 from .panel import new_rolling_state
-from .program import BATCH_OPS, BINARY_OPS, INPUT, STATEFUL_OPS, Node, Program
+from .program import BINARY_OPS, CALLS, INPUT, Node, Program
 from .schedule import Route, schedule
 from .user_step import compile_step
 
@@ -77,6 +77,8 @@ class Tables:
         All that a row needs to keep the state current.
     corrections : dict
         For the number of each `correction` node, where its weights are in the state.
+    calls : list
+        Each node that Python runs, with the width of its input.
     label_columns : slice or None
         Where a symbol's state keeps the previous day's labels, if any node reads them.
     """
@@ -89,12 +91,13 @@ class Tables:
         self._integers, self._doubles = _Pool(np.uint32), _Pool(np.float64)
         self._state, self._symbol_state = _Pool(np.float64), _Pool(np.float64)
         self.label_columns: slice | None = None
+        self.calls: list[tuple[Node, int]] = []
 
-        stateful = [n for n, node in enumerate(program.nodes) if node.op in STATEFUL_OPS]
+        stateful = [n for n, node in enumerate(program.nodes) if node.is_stateful]
         needed = program.ancestors([INPUT, *stateful, *(route.output for route in routes)])
         operands = {n: self._operands(program.nodes[n], program) for n in sorted(needed)}
         ops = {n: program.nodes[n].op for n in needed}
-        self.needs_keys = any(op in BATCH_OPS for op in ops.values())
+        self.needs_keys = any(program.nodes[n].needs_keys for n in needed)
         self.corrections = {n: operands[n][1] for n, op in ops.items() if op == "correction"}
         lowered = [schedule(program, operands, stateful, route) for route in (None, *routes)]
         self.observe, *self.routes = (instructions for instructions, _ in lowered)
@@ -110,6 +113,9 @@ class Tables:
         if op in _PLAIN_CODES:
             return (_PLAIN_CODES[op],)
         d_in = program.nodes[node.inputs[0]].width
+        if op in CALLS:
+            self.calls.append((node, d_in))
+            return codes.CALL, len(self.calls) - 1
         if op == "dense":
             panels, terms = pack_dense(**values)
             if values["int16"]:

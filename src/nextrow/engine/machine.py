@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import copy
+import zlib
+from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .calls import Block, Call
 from .dense import TILE_ROWS
 from .errors import NextrowError
 from .interpreter import BLOCK_ROWS, execute
 from .lowering import Tables, aligned_copy, aligned_zeros
 from .panel import TIME
+from .program import CALLS
 from .symbols import Symbols
 
 _CHUNK_ROWS = 40 * BLOCK_ROWS
@@ -41,11 +46,16 @@ class Machine:
         self._row, self._output = rows[0], outputs[0]
         memory = (*self._memory, self._work, tables.stride, self._symbols.states)
         one_row = (*memory, rows, self._day, _NO_KEYS, outputs)
-        self._calls = [(table, *one_row) for table in (*tables.routes, tables.observe)]
+        self._calls = [CALLS[node.op](d_in, **node.parameters) for node, d_in in tables.calls]
+        # A table with calls notes where to go on, so each machine needs its own.
+        self._routes = [t.copy() if self._calls else t for t in (*tables.routes, tables.observe)]
+        self._one_row = [(table, *one_row) for table in self._routes]
         # Compile now, on no rows, so that the first answer is as quick as the rest.
         execute(tables.observe, *memory, rows[:0], self._day, _NO_KEYS, outputs)
         # The types never change, so each row can skip numba's search for them.
         self._execute = execute.get_overload(execute.signatures[0])
+        if self._calls:
+            self._execute = partial(_execute_with_calls, self._execute, self._calls)
 
     def take_state(self, other: Machine) -> None:
         """Go on from where a machine with the same transforms stands."""
@@ -55,6 +65,22 @@ class Machine:
         self._symbols.states[0] = other._symbols.states[0]
         if other._symbols.any_seen:
             self._symbols = copy.deepcopy(other._symbols)
+        theirs = other._stateful_calls()
+        for name, call in self._stateful_calls().items():
+            if name in theirs:
+                call.state = copy.deepcopy(theirs[name].state)
+
+    def _stateful_calls(self) -> dict[Any, Call]:
+        """By what each node holds, since its number changes with the members that are served."""
+        calls: dict[Any, Call] = {}
+        n_alike: Counter[Any] = Counter()
+        for (node, _), call in zip(self._tables.calls, self._calls):
+            if call.is_stateful:
+                sums = [zlib.crc32(array.tobytes()) for array in node.arrays.values()]
+                content = (node.op, *node.settings.values(), *sums)
+                n_alike[content] += 1
+                calls[content, n_alike[content]] = call
+        return calls
 
     def answer_one(self, row: Any, day: float = 0, route: int = 0) -> np.ndarray:
         """Run one row. The result is a buffer that the next call overwrites."""
@@ -65,7 +91,7 @@ class Machine:
             raise _keys_needed()
         self._row[:] = row
         self._day[0] = day
-        if self._execute(*self._calls[route]) >= 0:
+        if self._execute(*self._one_row[route]) >= 0:
             raise _step_failure(day)
         return self._output
 
@@ -77,17 +103,19 @@ class Machine:
         self, rows: Any, days: Any = None, time: Any = None, symbol: Any = None
     ) -> np.ndarray:
         """Run (n, d_in) rows, with the same results as one row, or one time step, at a time."""
-        return self._run(self._tables.routes[0], self.d_out, rows, days, time, symbol)
+        return self._run(self._routes[0], self.d_out, rows, days, time, symbol)
 
     def observe(self, rows: Any, days: Any, time: Any = None, symbol: Any = None) -> None:
         """Update the state with rows that need no answer."""
-        self._run(self._tables.observe, 0, rows, days, time, symbol)
+        self._run(self._routes[-1], 0, rows, days, time, symbol)
 
     def show_labels(self, time: Any, symbol: Any, labels: np.ndarray) -> None:
         """Give the (n, n_labels) labels of the day that has just ended."""
         columns = self._tables.label_columns
         if columns is not None:
             self._symbols.show_labels(columns, time, symbol, labels)
+        for call in self._calls:
+            call.show_labels(time, symbol, labels)
 
     def _run(
         self, instructions: np.ndarray, d_out: int, rows: Any, days: Any, time: Any, symbol: Any
@@ -107,7 +135,8 @@ class Machine:
         for part in _chunks(days, keys):
             # A copy is always writable and in C order, so the one compiled signature fits.
             chunk = np.array(rows[part], np.float64, order="C")
-            if len(keys) and len(self._work) < (len(chunk) + TILE_ROWS) * stride:
+            n_held = len(chunk) + TILE_ROWS if len(keys) or self._calls else 0
+            if len(self._work) < n_held * stride:
                 self._work = aligned_zeros(2 * len(chunk) * stride, np.float32)
             memory = (*self._memory, self._work, stride, self._symbols.states)
             failed = self._execute(
@@ -116,6 +145,21 @@ class Machine:
             if failed >= 0:
                 raise _step_failure(days[part][failed])
         return outputs
+
+
+def _execute_with_calls(kernel: Any, calls: list[Call], table: np.ndarray, *arguments: Any) -> int:
+    """Run the kernel from one call to the next."""
+    work, stride, _, rows, days, keys, _ = arguments[-7:]
+    values = work[: len(rows) * stride].reshape(-1, stride)
+    table[0, 5] = 1
+    while True:
+        result = kernel(table, *arguments)
+        if result >= -1:
+            return int(result)
+        _, target, d_out, source, d_in, number = table[-2 - result, :6].tolist()
+        block = Block(values[:, source : source + d_in], rows, days, keys)
+        values[:, target : target + d_out] = calls[number](block)
+        table[0, 5] = -1 - result
 
 
 def _chunks(days: np.ndarray, keys: np.ndarray) -> list[slice]:

@@ -12,8 +12,10 @@ import numpy as np
 
 from .activations import ACTIVATIONS
 from .blend import n_trimmed
+from .calls import Call
 from .errors import NextrowError
 from .forest import FOREST_ARRAYS, is_sound_forest
+from .library_model import LibraryModel
 
 BINARY_OPS = ("add", "subtract", "multiply", "divide", "coalesce")
 STATEFUL_OPS = (
@@ -21,10 +23,15 @@ STATEFUL_OPS = (
 )  # fmt: skip
 # These need each row's time and symbol, and whole time steps.
 BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels")
+# Python runs these, and the kernel waits.
+CALLS: dict[str, type[Call]] = {
+    "library": LibraryModel,
+}
 INPUT = 0
 MOST_WINDOW = 10_000
 
 _ARRAYS: dict[str, dict[str, Any]] = {
+    **{op: kind.ARRAYS for op, kind in CALLS.items()},
     "dense": {"weight": np.float32, "bias": np.float32},
     "affine": {"scale": np.float32, "shift": np.float32},
     "clip": {"low": np.float32, "high": np.float32},
@@ -36,6 +43,7 @@ _ARRAYS: dict[str, dict[str, Any]] = {
     "forest": FOREST_ARRAYS,
 }
 _SETTINGS: dict[str, dict[str, Any]] = {
+    **{op: kind.SETTINGS for op, kind in CALLS.items()},
     "dense": {"int16": bool},
     "activation": {"kind": str, "alpha": float},
     "layer_norm": {"epsilon": float},
@@ -62,6 +70,19 @@ class Node(NamedTuple):
     @property
     def parameters(self) -> dict[str, Any]:
         return {**self.arrays, **self.settings}
+
+    @property
+    def is_stateful(self) -> bool:
+        return self.op in STATEFUL_OPS or CALLS.get(self.op, Call).is_stateful
+
+    @property
+    def needs_keys(self) -> bool:
+        return self.op in BATCH_OPS or CALLS.get(self.op, Call).needs_keys
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether it holds a user's code or pickle, and so may be opened only on trust."""
+        return self.op == "user_step" or CALLS.get(self.op, Call).runs_code(self.parameters)
 
 
 class Program:
@@ -182,6 +203,8 @@ def _output_width(
         return int(widths[1:] == [1])
     if len(widths) > 1:
         return 0
+    if op in CALLS:
+        return CALLS[op].width(width, {**arrays, **settings})
     if op == "dense":
         bias = arrays["bias"]
         return bias.size if bias.ndim == 1 and arrays["weight"].shape == (bias.size, width) else 0

@@ -59,6 +59,8 @@ def schedule(
                 steps.append(_Step(operands[number], tuple(sources), node.width))
         return done[root]
 
+    if any(code == codes.CALL for code, *_ in operands.values()):
+        steps.append(_Step((codes.RESUME,), (), 0))
     shared: dict[int, int] = {}
     for number in (INPUT, *stateful):
         visit(number, shared)
