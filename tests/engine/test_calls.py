@@ -46,7 +46,7 @@ def totals(monkeypatch):
 
 
 def pickled(program, source, function, library="numpy"):
-    stored = np.frombuffer(pickle.dumps(function), np.uint8)
+    stored = np.frombuffer(b"\n" + pickle.dumps(function), np.uint8)
     return program.add("library", source, stored=stored, library=library, format="pickle", d_out=3)
 
 

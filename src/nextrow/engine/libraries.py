@@ -57,13 +57,21 @@ def _saved_model(stored: bytes) -> Predict:
     return lambda rows: module.predict(rows).numpy()
 
 
+def _pickle(stored: bytes) -> Predict:
+    """The first line names the Python whose bytecode it holds, if any. Another could crash."""
+    python, _, pickled = stored.partition(b"\n")
+    if python.decode() not in ("", "{}.{}".format(*sys.version_info)):
+        raise ValueError(f"it holds code for Python {python.decode()}")
+    return pickle.loads(pickled)
+
+
 FORMATS: dict[str, Callable[[bytes], Predict]] = {
     "lightgbm": _lightgbm,
     "xgboost": _xgboost,
     "catboost": _catboost,
     "torchscript": _torchscript,
     "saved_model": _saved_model,
-    "pickle": pickle.loads,
+    "pickle": _pickle,
 }
 # The makers of the other formats say that opening one is running a program.
 DATA_ONLY_FORMATS = ("lightgbm", "xgboost", "catboost")

@@ -8,20 +8,17 @@ import dis
 import hashlib
 import io
 import pickle
-import sys
-import sysconfig
 import time
 import uuid
-from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from pydantic import BaseModel
 
 from nextrow.io.files import digest
+from nextrow.user_code import own_modules
 
 _PROCESS_BEGAN = time.time()
-_LIBRARIES = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
 
 
 def value_digest(value: Any) -> str:
@@ -37,18 +34,11 @@ def value_digest(value: Any) -> str:
 
 def loaded_modules() -> dict[str, str]:
     """The digest of each of the user's modules in this process, by its file."""
-    names = (vars(m).get("__file__") for m in [*sys.modules.values()] if isinstance(m, ModuleType))
     return {
         # After an edit, the file no longer shows what was loaded.
         str(file): digest(file) if file.stat().st_mtime < _PROCESS_BEGAN else "edited meanwhile"
-        for file in map(Path, filter(None, names))
-        if file.is_absolute() and _is_own(file) and file.is_file()
+        for file in own_modules()
     }
-
-
-def _is_own(file: Path) -> bool:
-    in_package = {"site-packages", "dist-packages"} & set(file.parts)
-    return not in_package and not any(file.is_relative_to(place) for place in _LIBRARIES)
 
 
 class _Describer(pickle.Pickler):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, cast
 import numpy as np
 from pydantic import Field
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.program import Program
 from nextrow.features.pipeline import AnyTransform
 from nextrow.features.rows import Rows
@@ -50,7 +50,8 @@ class Training:
     With `rounds`, it trains for that many. With neither, it trains for its own maximum.
 
     `loss` is what to train and stop on. By default it is "log" for classification, which takes no
-    other, and "squared" for regression.
+    other, and "squared" for regression. A `stop_score` takes the loss's place in stopping. It is
+    given the first target's predictions for the `stop` rows, and lower is better.
     """
 
     train: Examples
@@ -62,6 +63,7 @@ class Training:
     report: Report = ignore
     columns: list[Column] = field(default_factory=list)
     loss: Loss = None  # type: ignore[assignment]
+    stop_score: Callable[[np.ndarray], float] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "loss", self.loss or loss_of(self.task))
@@ -92,6 +94,13 @@ class Training:
         losses = row_losses(self.loss, predictions, examples.targets, self.huber_delta)
         return float(np.average(losses, weights=examples.weights))
 
+    def stop_loss(self, predictions: np.ndarray) -> float:
+        """What stopping watches, from the (n, n_targets) predictions for the `stop` rows."""
+        assert self.stop is not None
+        if self.stop_score:
+            return self.stop_score(predictions[:, 0])
+        return self.mean_loss(predictions, self.stop)
+
     @property
     def n_features(self) -> int:
         return self.train.features.shape[1]
@@ -120,20 +129,25 @@ class Curves(NamedTuple):
     stop: Sequence[float] = ()
 
 
+def _no_export() -> Program:
+    raise UnsupportedModelError("the learner gives no engine program")
+
+
 class Fitted(NamedTuple):
     """A trained model.
 
     `predict` gives (n, n_targets) probabilities or values from the framework itself, and
-    `export` gives the engine program that does the same. LightGBM also has `split_gains`: how much
-    the splits on each feature lowered the training loss.
+    `export` gives the engine program that does the same. Without one, or if it raises
+    `UnsupportedModelError`, `predict` itself is pickled and served. LightGBM also has
+    `split_gains`: how much the splits on each feature lowered the training loss.
 
     `native` is the library's own object, such as a Torch module or a booster. With one model for
     each target, it is a list of them.
     """
 
     predict: Callable[[np.ndarray], np.ndarray]
-    export: Callable[[], Program]
-    rounds: int
+    export: Callable[[], Program] = _no_export
+    rounds: int = 1
     split_gains: Callable[[], np.ndarray] | None = None
     native: Any = None
     curves: Curves = Curves()
@@ -156,7 +170,9 @@ class Learner(Kinded):
         Serve at most this many: the first seeds, or the latest folds.
     """
 
-    framework: ClassVar[str]
+    framework: ClassVar[str] = "numpy"
+    # Whether targets that are not served still help it to learn those that are.
+    uses_auxiliary_targets: ClassVar[bool] = False
 
     transforms: tuple[AnyTransform, ...] = ()
     rows: Rows = Rows()

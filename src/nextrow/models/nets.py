@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from scipy.special import expit
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.program import Program
 from nextrow.features.fills import PastDayMean
 from nextrow.features.pipeline import MOST_BYTES_IN_MEMORY, AnyTransform
@@ -18,6 +18,7 @@ from nextrow.features.spikes import SpikeCodes
 from nextrow.features.targets import Task
 from nextrow.models.fine_tuning import FineTuning
 from nextrow.models.learner import Curves, Examples, Fitted, Learner, Training
+from nextrow.models.library_programs import library_program
 
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 # No clipping is kept as 0, since TOML has no none.
@@ -68,6 +69,8 @@ class NetLearner(Learner):
         Judge and keep an average of the weights along the way, in which later ones count more.
     """
 
+    uses_auxiliary_targets = True
+
     transforms: tuple[AnyTransform, ...] = (PastDayMean(), Standardize())
     epochs: int = Field(default=20, ge=1)
     patience: int = Field(default=3, ge=1)
@@ -114,7 +117,11 @@ class NetLearner(Learner):
             return expit(outputs) if classify else outputs * scale + centre
 
         def export() -> Program:
-            program = trainer.export()
+            try:
+                program = trainer.export()
+            except UnsupportedModelError:
+                sizes = training.n_features, training.n_targets
+                program = library_program(trainer.net, *sizes, self.framework)
             if classify:
                 program.activation(program.output, "sigmoid")
             else:
@@ -122,7 +129,7 @@ class NetLearner(Learner):
             return program
 
         def stop_loss() -> float:
-            return training.mean_loss(predict(stop.features), stop) if stop else -math.inf
+            return training.stop_loss(predict(stop.features)) if stop else -math.inf
 
         rounds, curves = self._train(trainer, train, training, stop_loss)
         return Fitted(predict, export, rounds, native=trainer.net, curves=curves)

@@ -4,17 +4,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.program import INPUT, Program
 from nextrow.features.transform import places_of
 from nextrow.models.learner import Examples, Fitted, Learner, Training
+from nextrow.models.library_programs import library_program, require_rows_apart
 
-_EXPOSURE_ROWS = 100_000
+_EXPOSURE_ROWS, _APART_ROWS = 100_000, 64
 
 
 def fit_recipe(learner: Learner, training: Training) -> Fitted:
-    fitted = _fit_sides(learner, training) if learner.per_side else learner.fit(training)
+    """The result can always be exported."""
+    fitted = (_fit_sides if learner.per_side else _fit_servable)(learner, training)
     return _neutralized(fitted, training, learner.neutralize) if learner.neutralize else fitted
+
+
+def _fit_servable(learner: Learner, training: Training) -> Fitted:
+    """What the engine cannot compile is left to its library."""
+    fitted = learner.fit(training)
+
+    def predict(features: np.ndarray) -> np.ndarray:
+        predictions = np.asarray(fitted.predict(features))
+        shape = len(features), training.n_targets
+        if predictions.shape not in (shape, shape[: 1 if shape[1] == 1 else 2]):
+            raise NextrowError(f"its predict gave shape {predictions.shape}, and must give {shape}")
+        return predictions.reshape(shape)
+
+    def export() -> Program:
+        try:
+            program = fitted.export()
+        except UnsupportedModelError:
+            sizes = training.n_features, training.n_targets
+            program = library_program(fitted.predict, *sizes, learner.framework)
+        if any(node.op == "library" for node in program.nodes):
+            rows = training.train.features
+            require_rows_apart(program, rows[:: 1 + len(rows) // _APART_ROWS])
+        return program
+
+    return fitted._replace(predict=predict, export=export)
 
 
 def _fit_sides(learner: Learner, training: Training) -> Fitted:
@@ -28,7 +55,9 @@ def _fit_sides(learner: Learner, training: Training) -> Fitted:
 
     def fit_side(positive: bool) -> Fitted:
         stop = training.stop and on_side(training.stop, positive)
-        return learner.fit(replace(training, train=on_side(training.train, positive), stop=stop))
+        train = on_side(training.train, positive)
+        # A score needs all the stopping rows, so each side stops on its loss.
+        return _fit_servable(learner, replace(training, train=train, stop=stop, stop_score=None))
 
     above, below = fit_side(True), fit_side(False)
 
