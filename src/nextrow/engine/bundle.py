@@ -190,9 +190,9 @@ def load_bundle(path: str | os.PathLike[str], *, trust_code: bool = False) -> Bu
     if not (folder / MANIFEST).exists() and (folder / "bundle").is_dir():
         folder /= "bundle"
     saved, programs = read_programs(folder)
-    if not trust_code and any(node.op == "user_step" for p in programs for node in p.nodes):
+    if not trust_code and any(node.runs_code for p in programs for node in p.nodes):
         raise BundleError(
-            f"{folder}: the bundle holds Python source, which opening it would run. Read it in "
+            f"{folder}: the bundle holds Python source or a pickle, which using it would run. See "
             f"{MANIFEST}; if you trust it, pass --trust-code or trust_code=True"
         )
 
