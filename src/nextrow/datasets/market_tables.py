@@ -11,7 +11,6 @@ from nextrow.datasets.schema import EQUAL_WEIGHTS, DataOptions, Schema
 from nextrow.datasets.store import StoreWriter
 from nextrow.engine.columns import (
     DATE_ID,
-    N_SYMBOLS,
     ROW_ID,
     SYMBOL_ID,
     TIME_ID,
@@ -23,7 +22,7 @@ from nextrow.io.table import Table, is_saved_index, natural_order
 
 ID_COLUMN, TARGET = "ts_id", "responder_6"
 
-_MOST_TIME = 2**31 - 1
+_MOST_TIME, N_SYMBOLS = 2**31 - 1, 1 << 16
 
 
 def is_batched(table: Table, options: DataOptions, like: Schema | None) -> bool:
@@ -84,6 +83,7 @@ def find_schema(table: Table, options: DataOptions, like: Schema | None = None) 
             "would be seen early; use labels that end within the day, or --protocol rows"
         )
     columns = {"day": day, "weight": weight, "features": features, "returns": returns, **ids}
+    columns["id"] = table.find(ROW_ID if ids else ID_COLUMN)
     return Schema.parse({"horizon": horizon, **columns}, table.name)
 
 

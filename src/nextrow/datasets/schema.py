@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_serializer
+from pydantic import BeforeValidator, Field, model_validator
 
-from nextrow.engine.columns import lagged_labels
+from nextrow.engine.reveal import Reveal
+from nextrow.engine.stored_schema import completed, shown_labels
 from nextrow.settings import Settings
 
 EQUAL_WEIGHTS = "1"
@@ -54,7 +55,35 @@ class DataOptions(Settings):
 
 
 class Schema(Settings):
-    """The columns of a day store. `returns[0]` is the one that a trade earns, or is predicted."""
+    """Which columns are keys, features, weight and labels, and when a label becomes known.
+
+    Attributes
+    ----------
+    returns : names
+        All labels. The first is predicted, or is what a trade earns.
+    pooled : names
+        The first label, and those that are the same return at other horizons.
+    purpose : {"trade", "predict"}
+        Whether the user asked for a decision to trade, or for the label's value.
+    horizon : int
+        How many days ahead the longest label looks. The gap is never shorter.
+    label_days : int
+        Over how many days the first label overlaps its successors; 1 if it does not.
+    day, time, symbol, id, weight : str
+        The user's names for these columns. None, or a weight of "1", where there is none.
+    in_steps : bool
+        Whether the rows that share a day and a time arrive together, or else one at a time.
+    reveal : Reveal or None
+        When the labels are shown to a model that serves. None is never.
+    symbols : names
+        A row's symbol is a place in these. Empty if the symbols are whole numbers.
+    categories : dict
+        The texts of each text feature. A row holds a place in these.
+    wide : bool
+        Whether the features are stored in float64, since float32 would lose one's changes.
+    offsets : dict
+        What is taken off each feature that is too far from zero for float32.
+    """
 
     features: tuple[str, ...]
     kind: Literal["table", "prices"] = "table"
@@ -62,22 +91,30 @@ class Schema(Settings):
     weight: str = "weight"
     returns: tuple[str, ...] = ("resp",)
     horizon: int = 0
+    label_days: int = 1
     price_columns: dict[str, str] = Field(default_factory=dict)
-    # A store's fingerprint holds the repr, and must stay the same for stores without these.
-    time: str | None = Field(default=None, repr=False)
-    symbol: str | None = Field(default=None, repr=False)
+    time: str | None = None
+    symbol: str | None = None
+    id: str | None = None
+    in_steps: bool = False
+    reveal: Reveal | None = None
+    purpose: Literal["trade", "predict"] = "trade"
+    pooled: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = Field(default=(), repr=False)
+    categories: dict[str, tuple[str, ...]] = Field(default_factory=dict, repr=False)
+    wide: bool = False
+    offsets: dict[str, float] = Field(default_factory=dict)
 
-    @model_serializer(mode="wrap")
-    def _without_unused(self, dump: Any) -> dict[str, Any]:
-        """Format 1 has no time and no symbol, and its readers refuse a key that they don't know."""
-        return {key: value for key, value in dump(self).items() if value is not None}
+    @model_validator(mode="before")
+    @classmethod
+    def _completed(cls, values: Any) -> Any:
+        return completed(values) if isinstance(values, dict) else values
 
     @property
     def is_batched(self) -> bool:
-        """Whether rows come a time step at a time, with their labels a day later."""
-        return self.time is not None
+        return self.in_steps
 
     @property
     def labels(self) -> list[str]:
-        """The returns that such a protocol shows a day later."""
-        return lagged_labels(self.kind, self.returns)
+        """The labels that a reveal shows."""
+        return shown_labels(self.kind, self.returns)

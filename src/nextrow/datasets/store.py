@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -17,26 +17,29 @@ from nextrow.io.files import digest, digest_of_text
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
-FORMAT_VERSION, BATCH_VERSION = 1, 2
-MANIFEST = "store.json"
+FORMAT_VERSION = 3
+MANIFEST, _KEYS = "store.json", "keys.parquet"
 
 _TYPES = {"date": "<i8", "ts_id": "<i8", "weight": "<f8", "returns": "<f8", "features": "<f4"}
+_TYPES |= {"symbol": "<i4", "time": "<i8", "order": "<i8"}
 _CHUNK_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, repr=False)
 class DayStore:
-    """Rows sorted by day. Missing and infinite features are NaN.
+    """Rows in time order. Missing and infinite features and labels are NaN.
 
     Attributes
     ----------
     date, ts_id, weight : (n,) arrays
-    features : (n, n_features) float32 array
+    features : (n, n_features) array
+        float32, or float64 if that would lose a column. A text feature holds codes.
     returns : (n, n_returns) array
         No columns if the table had no returns.
     symbol, time : (n,) arrays or None
-        Batches have both, and are sorted by time within a day. Prices have `symbol`.
+        Rows that come in steps always have both. A timestamp's `time` is in microseconds.
     fingerprint : str
         A digest of the rows and the schema.
     notes : list of str
@@ -48,7 +51,6 @@ class DayStore:
     schema: Schema
     fingerprint: str
     notes: list[str]
-    symbols: list[str]
     date: np.ndarray
     ts_id: np.ndarray
     weight: np.ndarray
@@ -68,6 +70,63 @@ class DayStore:
     def resp(self) -> np.ndarray:
         """The return that a trade earns."""
         return self.returns[:, 0]
+
+    @property
+    def symbols(self) -> list[str]:
+        """The name of each value of `symbol`. Empty if the symbols are whole numbers."""
+        return list(self.schema.symbols)
+
+    @cached_property
+    def step_starts(self) -> np.ndarray:
+        """The first row of each group that shares a day and a time, and then the end."""
+        is_first = self.date[1:] != self.date[:-1]
+        if self.time is not None:
+            is_first |= self.time[1:] != self.time[:-1]
+            release(self.time)
+        return np.concatenate([[0], np.flatnonzero(is_first) + 1, [len(self)]])
+
+    @cached_property
+    def day_starts(self) -> np.ndarray:
+        """The first row of each day, and then the end."""
+        return np.append(np.searchsorted(self.date, self.days), len(self))
+
+    def step_of(self, rows: slice | np.ndarray) -> np.ndarray:
+        """Each row's time step, counted from the store's first."""
+        places = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        return np.searchsorted(self.step_starts, places, "right") - 1
+
+    def key_columns(self, rows: slice | np.ndarray) -> dict[str, np.ndarray]:
+        """The day, time, symbol and id that the user's table has, under the user's names."""
+        return {column.name: column.to_numpy() for column in self.key_frame(rows)}
+
+    def key_frame(self, rows: slice | np.ndarray) -> "pl.DataFrame":
+        """`key_columns` as a Polars frame, which keeps time zones."""
+        import polars as pl
+
+        schema = self.schema
+        symbol, time = schema.symbol, schema.time
+        if schema.kind == "prices":
+            symbol, time = schema.price_columns.get("symbol", "symbol"), None
+        arrays = {schema.day: self.date, time: self.time, symbol: self.symbol}
+        arrays.setdefault(schema.id, self.ts_id)
+        keys = {n: pl.Series(a[rows]) for n, a in arrays.items() if n and a is not None}
+        if symbol and schema.symbols:
+            keys[symbol] = pl.Series(schema.symbols).gather(keys[symbol])
+        if self._written_keys is not None:
+            keys |= self._written_keys[rows].to_dict()
+        return pl.DataFrame(keys)
+
+    @cached_property
+    def _written_keys(self) -> "pl.DataFrame | None":
+        import polars as pl
+
+        file = self.folder / _KEYS
+        return pl.read_parquet(file.read_bytes()) if file.exists() else None
+
+    def input_places(self) -> np.ndarray:
+        """Where each row stood in the table that was read, counted from 0."""
+        file = _file(self.folder, "order")
+        return _mapped(file, "<i8", (len(self),)) if file.exists() else np.arange(len(self))
 
     @cached_property
     def days(self) -> np.ndarray:
@@ -99,7 +158,9 @@ class DayStore:
 
         `names` picks the labels, by default all. One that the store lacks is missing.
         """
-        before = self.rows(*self.date[[day.start - 1] * 2]) if day.start else slice(0, 0)
+        reveal, place = self.schema.reveal, int(np.searchsorted(self.day_starts, day.start))
+        is_due = reveal and reveal.unit == "days" and place >= reveal.n
+        before = slice(*self.day_starts[place - reveal.n :][:2]) if reveal and is_due else slice(0, 0)
         known = [*map(column_key, self.schema.labels)]
         labels = np.full((before.stop - before.start, len(names or known)), np.nan)
         for j, name in enumerate(map(column_key, names or known)):
@@ -119,20 +180,26 @@ class DayStore:
         import pandas as pd
 
         columns: dict[str, Any] = {"date": self.date[rows], "weight": self.weight[rows]}
-        if self.schema.is_batched:
+        if self.schema.in_steps:
             columns["time_id"], columns["symbol_id"] = self.keys(rows)
         if self.symbols and self.symbol is not None:
             columns["symbol"] = pd.Categorical.from_codes(self.symbol[rows], self.symbols)
         columns |= zip(self.schema.returns, self.returns[rows].T, strict=True)
         columns |= zip(self.schema.features, self.features[rows].T, strict=True)
+        for name, texts in self.schema.categories.items():
+            codes = np.nan_to_num(columns[name], nan=-1).astype(int)
+            columns[name] = pd.Categorical.from_codes(codes, texts)
         return pd.DataFrame(columns, index=pd.Index(self.ts_id[rows], name="ts_id"))
 
 
 class StoreWriter:
-    """Fills an empty folder, an array and a batch at a time."""
+    """Fills an empty folder, an array and a batch at a time.
+
+    `schema` may be replaced until `finish`, by one with as many features and labels.
+    """
 
     def __init__(self, folder: Path, schema: Schema) -> None:
-        self._folder, self._schema = folder, schema
+        self._folder, self.schema = folder, schema
         self._types = _types(schema)
 
     def append(self, **arrays: Any) -> None:
@@ -141,47 +208,83 @@ class StoreWriter:
             with _file(self._folder, name).open("ab") as stream:
                 stream.write(packed)
 
+    def written(self, name: str, n_rows: int, mode: Literal["r", "r+"] = "r") -> np.ndarray:
+        shape = _shape(name, n_rows, self.schema)
+        return _mapped(_file(self._folder, name), self._types[name], shape, mode)
+
     def reorder(self, order: np.ndarray) -> None:
-        """Rewrite all arrays with their rows in this order, a chunk at a time."""
-        for name, kind in self._types.items():
+        """Rewrite all arrays with their rows in this order, a chunk at a time, and note it."""
+        for name in self._names():
             unsorted = _file(self._folder, name).rename(self._folder / "unsorted")
-            rows = _mapped(unsorted, kind, _shape(name, len(order), self._schema))
+            rows = _mapped(unsorted, self._types[name], _shape(name, len(order), self.schema))
             step = _CHUNK_BYTES // max(rows[0].nbytes, 1)
             for start in range(0, len(order), step):
                 self.append(**{name: rows[order[start : start + step]]})
             del rows
             unsorted.unlink()
+        self.append(order=order)
 
-    def finish(self, n_rows: int, notes: list[str], symbols: list[str] | None = None) -> None:
+    def write_keys(self, keys: "pl.DataFrame") -> None:
+        """Keep key columns as the user wrote them, under the schema's names, in the final order."""
+        keys.write_parquet(self._folder / _KEYS)
+
+    def finish(self, n_rows: int, notes: list[str], symbols: Sequence[str] | None = None) -> None:
+        schema = self.schema.model_dump(mode="json") | ({"symbols": symbols} if symbols else {})
+        files = {name: _file(self._folder, name) for name in self._names()}
+        files |= {"keys": self._folder / _KEYS} if (self._folder / _KEYS).exists() else {}
+        digests = {name: digest(file) for name, file in files.items()}
         manifest = {
-            "format_version": BATCH_VERSION if self._schema.is_batched else FORMAT_VERSION,
+            "format_version": FORMAT_VERSION,
             "n_rows": n_rows,
-            "schema": self._schema.model_dump(),
-            "digests": {name: digest(_file(self._folder, name)) for name in self._types},
+            "schema": schema,
+            "digests": digests,
+            "fingerprint": _fingerprint(schema, digests),
             "notes": notes,
-            "symbols": symbols or [],
         }
         (self._folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+    def _names(self) -> list[str]:
+        return [name for name in self._types if _file(self._folder, name).exists()]
 
 
 def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore:
     """Map a store's arrays. `verify` reads them once, to check their digests."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] not in (FORMAT_VERSION, BATCH_VERSION):
-            raise ValueError(f"format version {manifest['format_version']} needs a later nextrow")
-        schema, digests = Schema.parse(manifest["schema"], MANIFEST), manifest["digests"]
-        arrays = {}
-        for array, kind in _types(schema).items():
-            file = _file(folder, array)
+        schema, fingerprint, types = _described(manifest)
+        digests, arrays = manifest["digests"], {}
+        for array in digests:
+            file = folder / _KEYS if array == "keys" else _file(folder, array)
             if verify and digest(file) != digests[array]:
                 raise ValueError(f"{file.name} has changed since it was written")
-            arrays[array] = _mapped(file, kind, _shape(array, manifest["n_rows"], schema))
-        fingerprint = digest_of_text(repr(schema), repr(digests))
-        notes, symbols = manifest["notes"], manifest["symbols"]
+            if array not in ("keys", "order"):
+                shape = _shape(array, manifest["n_rows"], schema)
+                arrays[array] = _mapped(file, types[array], shape)
+        title = name or str(folder)
+        return DayStore(folder, title, schema, fingerprint, manifest["notes"], **arrays)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise NextrowError(f"{folder}: the day store cannot be read: {error}") from None
-    return DayStore(folder, name or str(folder), schema, fingerprint, notes, symbols, **arrays)
+
+
+def _described(manifest: dict[str, Any]) -> tuple[Schema, str, dict[str, str]]:
+    """The schema, the fingerprint and the arrays' types of a store of any format."""
+    version, saved, digests = manifest["format_version"], manifest["schema"], manifest["digests"]
+    if version == FORMAT_VERSION:
+        if manifest["fingerprint"] != _fingerprint(saved, digests):
+            raise ValueError(f"{MANIFEST} has changed since it was written")
+        schema = Schema.parse(saved, MANIFEST)
+        return schema, manifest["fingerprint"], _types(schema)
+    if version not in (1, 2):
+        raise ValueError(f"format version {version} needs a later nextrow")
+    schema = Schema.parse({**saved, "symbols": manifest["symbols"]}, MANIFEST)
+    # Runs name their store by its fingerprint, so it is made as it was then.
+    fields = ("features", "kind", "day", "weight", "returns", "horizon", "price_columns")
+    text = ", ".join(f"{field}={getattr(schema, field)!r}" for field in fields)
+    return schema, digest_of_text(f"Schema({text})", repr(digests)), {**_TYPES, "time": "<i4"}
+
+
+def _fingerprint(schema: dict[str, Any], digests: dict[str, str]) -> str:
+    return digest_of_text(json.dumps([schema, digests], sort_keys=True))
 
 
 def release(rows: np.ndarray) -> None:
@@ -196,9 +299,7 @@ def release(rows: np.ndarray) -> None:
 
 
 def _types(schema: Schema) -> dict[str, str]:
-    if schema.is_batched:
-        return {**_TYPES, "symbol": "<i4", "time": "<i4"}
-    return {**_TYPES, "symbol": "<i4"} if schema.kind == "prices" else _TYPES
+    return {**_TYPES, "features": "<f8"} if schema.wide else _TYPES
 
 
 def _file(folder: Path, name: str) -> Path:
@@ -210,7 +311,7 @@ def _shape(name: str, n_rows: int, schema: Schema) -> tuple[int, ...]:
     return (n_rows, widths[name]) if name in widths else (n_rows,)
 
 
-def _mapped(file: Path, kind: str, shape: tuple[int, ...]) -> np.ndarray:
+def _mapped(file: Path, kind: str, shape: tuple[int, ...], mode: Literal["r", "r+"] = "r") -> np.ndarray:
     if 0 in shape:
         return np.zeros(shape, kind)
-    return np.asarray(np.memmap(file, kind, "r")).reshape(shape)
+    return np.asarray(np.memmap(file, kind, mode)).reshape(shape)

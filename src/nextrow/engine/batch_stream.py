@@ -1,18 +1,22 @@
-"""Serving a bundle a time step at a time, with each day's labels on the next morning."""
+"""Serving a bundle a time step at a time, and learning from labels as they are revealed."""
 
 from __future__ import annotations
 
+import copy
 import math
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple
 
 import numpy as np
 
-from .columns import DATE_ID, N_SYMBOLS, SYMBOL_ID, TIME_ID, ColumnPicker, lag_name
-from .day_log import DayLog
+from .columns import DATE_ID, TIME_ID, Codes, ColumnPicker, category_codes
 from .errors import NextrowError
 from .lowering import Tables
 from .machine import Machine
 from .online import Evidence, Updates
+from .reveal import Reveal, Timetable
+from .step_frames import StepFrames
+from .stored_schema import shown_labels
+from .waiting_rows import WaitingRows
 
 
 class Head(NamedTuple):
@@ -26,53 +30,60 @@ class Head(NamedTuple):
 class BatchStream:
     """A bundle with its transforms' state, and with what it has learned from labels so far.
 
-    Give each time step once, whole and in order. One thread at a time may use a stream.
+    Give each time step once, whole and in order. Symbols are whole numbers or names, as they were
+    in training, and new ones may come at any time. One thread at a time may use a stream.
 
     Attributes
     ----------
     frozen : array
         What the bundle would have answered to the latest rows, had it learned nothing.
+    is_learning : bool
+        While it is false, the rows that are answered will teach the updates nothing.
+    reads_labels : bool
+        Whether labels make any difference to its answers.
+    symbols : Codes
+        Turns names of symbols into the numbers that stand for them.
     """
 
     def __init__(
         self,
         tables: Tables,
         heads: Mapping[int, Head],
-        features: Sequence[str],
-        labels: Sequence[str],
+        schema: Mapping[str, Any],
         updates: Updates | None,
         after: BatchStream | None,
     ) -> None:
         self._machine, self._heads, self._updates = Machine(tables), heads, updates
-        self._pick, self._n_labels = ColumnPicker(features), len(labels)
-        self._pick_test = ColumnPicker([DATE_ID, TIME_ID, SYMBOL_ID, "weight", *features])
-        self._pick_lags = ColumnPicker([TIME_ID, SYMBOL_ID, *map(lag_name, labels)])
-        self._latest: tuple[float, float] = after._latest if after else (-math.inf, math.inf)
-        self._evidence: dict[int, Evidence] = {
-            i: Evidence.none(head.basis.stop - head.basis.start) for i, head in heads.items()
-        }
-        # That of members who are not served is kept too, as they may come back.
-        self._evidence.update(after._evidence if after else {})
-        self._today = DayLog(tables.d_out)
-        self.frozen = np.zeros(0)
+        self._reveal = Reveal(*schema["reveal"]) if schema["reveal"] else None
+        self.symbols: Codes = Codes(schema.get("symbols", ()), grows=True)
+        self._timetable = Timetable(self._reveal)
+        self._latest: tuple[float, float] = -math.inf, math.inf
+        self._has_labels, self._label_date = True, -math.inf
+        self._evidence = {i: Evidence.none(h.basis.stop - h.basis.start) for i, h in heads.items()}
+        self._waiting = WaitingRows(tables.d_out)
+        self.frozen, self.is_learning = np.zeros(0), True
+        self.reads_labels = bool(self._reveal and (heads or tables.label_columns))
         if after:
-            self._machine.take_state(after._machine)
+            self._take_over(after)
+        labels = shown_labels(schema["kind"], schema["returns"])
+        self._pick = ColumnPicker(schema["features"], category_codes(schema))
+        self._frames, self._n_labels = StepFrames(schema, labels, self.symbols), len(labels)
         self._set_weights()
 
     def predict(self, test: Any, lags: Any = None) -> np.ndarray:
-        """Kaggle's call: a Polars or pandas frame of one time step, and at a day's start `lags`."""
-        values = np.asarray(self._pick_test(test), np.float64)
+        """Kaggle's call: a Polars or pandas frame of one time step, and the labels now revealed."""
+        values = self._frames.test(test)
         if len(values) == 0:
             return np.zeros(0)
         date, time = values[0, :2]
         if (values[:, :2] != values[0, :2]).any():
             raise NextrowError(f"a batch must have one {DATE_ID} and one {TIME_ID}, and no nulls")
-        if lags is not None:
-            if date == self._latest[0]:
+        if lags is not None and self._reveal:
+            if date == self._latest[0] and self._reveal.unit == "days":
                 raise NextrowError(
                     f"lags came in the middle of day {date:.0f}, and not at its start"
                 )
-            past = np.asarray(self._pick_lags(lags), np.float64)
+            past = self._frames.lags(lags)
             self.learn(past[:, 0], past[:, 1], past[:, 2:])
         return self.step(values[:, 4:], date, time, values[:, 2], values[:, 3])
 
@@ -80,9 +91,10 @@ class BatchStream:
         """Predict a time step's rows. With a `time` for each row, several steps of one day."""
         if np.shape(weight) not in ((), (len(symbol),)):
             raise NextrowError(f"there are {len(symbol)} symbols, but {np.size(weight)} weights")
+        symbol = self.symbols(symbol)
         outputs = self.outputs(features, date, time, symbol)
-        if self._heads:
-            self._today.add(time, symbol, weight, outputs)
+        if self._heads and self.is_learning:
+            self._waiting.add(date, time, symbol, weight, outputs)
         # A member that overflowed must not cost the submission, and zero claims nothing.
         answers = outputs[:, -2:].astype(np.float64)
         answers[~np.isfinite(answers)] = 0
@@ -97,8 +109,20 @@ class BatchStream:
         """Bring the transforms' state up to date with rows of one day that need no answer."""
         self._advance(self._machine.observe, features, date, time, symbol)
 
-    def learn(self, time: Any, symbol: Any, labels: Any) -> None:
-        """End the day with its labels, (n,) or (n, n_labels), in any order. Some may be missing."""
+    def learn(self, time: Any, symbol: Any, labels: Any, date: float | None = None) -> None:
+        """Show the labels that have just been revealed: a day's, or a time step's.
+
+        Where labels come by the day, this ends the day.
+
+        Parameters
+        ----------
+        time, symbol : (n,) arrays
+            Of the rows that the labels belong to, in any order.
+        labels : (n,) or (n, n_labels) array
+            Some may be missing.
+        date : number, optional
+            The day of those rows. By default, the one whose labels are due.
+        """
         labels = np.asarray(labels, np.float64)
         labels = labels[:, None] if labels.ndim == 1 else labels
         if labels.shape != (len(symbol), self._n_labels):
@@ -106,25 +130,37 @@ class BatchStream:
                 f"expected {self._n_labels} labels for each of {len(symbol)} rows, got shape "
                 f"{labels.shape}"
             )
-        self._machine.show_labels(time, symbol, labels)
-        self._latest = self._latest[0], math.inf
-        if self._updates and len(labels):
-            self._update(self._updates.half_life, _row_keys(time, symbol), labels[:, 0])
-        self._today.clear()
-
-    def _update(self, half_life: float, keys: np.ndarray, labels: np.ndarray) -> None:
-        order, parts = np.argsort(keys, kind="stable"), list(self._today.parts())
-        if not parts:
+        if not self._reveal:
             return
-        evidence = {i: earlier.faded(half_life) for i, earlier in self._evidence.items()}
-        for time, symbol, weight, outputs in parts:
-            wanted = _row_keys(time, symbol)
-            found = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
-            label = np.where(keys[found] == wanted, labels[found], np.nan)
-            for i, head in self._heads.items():
-                part = Evidence.of(outputs[:, head.basis], label - outputs[:, head.answer], weight)
-                evidence[i] = evidence[i].plus(part)
-        self._evidence = evidence
+        time, symbol = np.full(len(symbol), time, np.float64), self.symbols(symbol)
+        self._machine.show_labels(time, symbol, labels)
+        self._has_labels, is_daily = True, self._reveal.unit == "days"
+        if is_daily:
+            self._latest = self._latest[0], math.inf
+        if self._updates and len(labels):
+            date = self._timetable.due_date if date is None else date
+            until = math.inf if is_daily else time.max()
+            parts = list(self._waiting.labelled(date, time, symbol, labels[:, 0], until))
+            if parts:
+                self._update(self._updates.half_life, date, parts)
+
+    def _take_over(self, other: BatchStream) -> None:
+        self._machine.take_state(other._machine)
+        self.symbols, self._timetable = copy.deepcopy((other.symbols, other._timetable))
+        self._latest, self._has_labels = other._latest, other._has_labels
+        self._label_date, self.is_learning = other._label_date, other.is_learning
+        # That of members who are not served is kept too, as they may come back.
+        self._evidence.update(other._evidence)
+
+    def _update(self, half_life: float, date: float, parts: list[Any]) -> None:
+        for i, head in self._heads.items():
+            evidence = self._evidence[i]
+            evidence = evidence if date == self._label_date else evidence.faded(half_life)
+            for outputs, label, weight in parts:
+                error = label - outputs[:, head.answer]
+                evidence = evidence.plus(Evidence.of(outputs[:, head.basis], error, weight))
+            self._evidence[i] = evidence
+        self._label_date = date
         self._set_weights()
 
     def _set_weights(self) -> None:
@@ -146,13 +182,12 @@ class BatchStream:
                 if in_order
                 else f"the times of day {date:.0f} are not in order"
             )
-        if date != day and last_time != math.inf:
-            # That day's labels never came.
+        if not self._has_labels and self.reads_labels and self._timetable.is_due(date):
+            # The labels never came, and the last ones must not pass for them.
             self.learn(np.zeros(0), np.zeros(0), np.zeros((0, self._n_labels)))
-        result = run(self._pick(features), np.full(len(times), date), times, symbol)
-        self._latest = date, times[-1]
+        result = run(self._pick(features), np.full(len(times), date), times, self.symbols(symbol))
+        self._latest, self._has_labels = (date, times[-1]), False
+        self._timetable.add(date, times)
+        if date != day:
+            self._waiting.forget_before(self._timetable.oldest_date)
         return result
-
-
-def _row_keys(time: Any, symbol: Any) -> np.ndarray:
-    return np.asarray(time, np.int64) * N_SYMBOLS + np.asarray(symbol, np.int64)

@@ -15,8 +15,7 @@ import numpy as np
 from .errors import BundleError
 from .program import Program
 
-# Only a bundle for batches needs the later version, so the others still open in any release.
-FORMAT_VERSION, BATCH_VERSION = 1, 2
+FORMAT_VERSION = 3
 MANIFEST, ARRAYS = "bundle.json", "arrays.npz"
 
 
@@ -61,10 +60,10 @@ def read_programs(folder: Path) -> tuple[dict[str, Any], list[Program]]:
         version, checksum = manifest["format_version"], manifest.pop("checksum")
     except (ValueError, KeyError, TypeError) as error:
         raise BundleError(f"{folder / MANIFEST}: damaged ({error}); copy it again") from None
-    if version not in (FORMAT_VERSION, BATCH_VERSION):
+    if version not in range(1, FORMAT_VERSION + 1):
         raise BundleError(
             f"{folder}: the bundle has format version {version}, and this release reads "
-            f"up to version {BATCH_VERSION}; upgrade nextrow"
+            f"up to version {FORMAT_VERSION}; upgrade nextrow"
         )
     packed = (folder / ARRAYS).read_bytes()
     if checksum != _checksum(manifest, packed):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Sequence
+from typing import Any, Mapping
 
 import numpy as np
 
-from .columns import ColumnPicker, has_names
+from .columns import ColumnPicker, category_codes, has_names
+from .decision import Decision
 from .errors import NextrowError
 from .lowering import Tables
 from .machine import Machine
@@ -23,26 +24,34 @@ class Stream:
     order of `Bundle.features`, or a frame, series or dict that has those names.
     """
 
+    reads_labels = False
+
     def __init__(
-        self, tables: Tables, features: Sequence[str], threshold: float, after: Stream | None
+        self, tables: Tables, schema: Mapping[str, Any], decision: Decision, after: Stream | None
     ) -> None:
-        self._machine, self._pick = Machine(tables), ColumnPicker(features)
-        self._pick_all = ColumnPicker([*features, "date", "weight"])
-        self._threshold, self._backwards = threshold, False
+        features, codes = schema["features"], category_codes(schema)
+        self._machine, self._pick = Machine(tables), ColumnPicker(features, codes)
+        defaults = {"weight": 1.0} if schema.get("weight") == "1" else {}
+        self._pick_all = ColumnPicker([*features, "date", "weight"], codes, defaults)
+        self._threshold, self._backwards = decision.threshold, False
+        self._decision = None if decision.kind == "trade" else decision
         self._day: float = after._day if after else -math.inf
         if after:
             self._machine.take_state(after._machine)
 
-    def step(self, features: Any, date: float | None = None, weight: float | None = None) -> int:
+    def step(self, features: Any, date: float | None = None, weight: float | None = None) -> Any:
         """Return 1 to trade the row, or 0 to pass. It runs only the members that it must.
 
-        A row with names, such as Kaggle's `test_df`, may hold its own `date` and `weight`.
+        A bundle with another decision than trading gives that decision's answer. A row with names,
+        such as Kaggle's `test_df`, may hold its own `date` and `weight`.
         """
         if date is None or weight is None:
             if date is not None or weight is not None or not has_names(features):
                 raise NextrowError("give both a date and a weight, or a row that has those columns")
             row = self._pick_all(features).ravel()
             return self.step(row[:-2], row[-2], row[-1])
+        if self._decision is not None:
+            return self._decision.answers([self.score(features, date)], weight).item()
         if weight > 0:
             return int(self._answer(features, date, _BOUND) >= self._threshold)
         if weight != 0:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .columns import N_SYMBOLS
+from .columns import MOST_SYMBOL
 from .errors import NextrowError
 from .panel import SLOT, SYMBOL, TIME
 
@@ -19,7 +19,8 @@ class Symbols:
 
     def __init__(self, first_state: np.ndarray) -> None:
         self._first_state, self._n_seen = first_state, 0
-        self._slots = np.zeros(0, np.int64)
+        # The symbols seen, in order, and their lines. The last stands above every real symbol.
+        self._ids, self._slots = np.array([np.iinfo(np.int64).max], np.int64), np.zeros(1, np.int64)
         self.states = first_state[None].copy()
 
     @property
@@ -33,7 +34,7 @@ class Symbols:
         return keys
 
     def show_labels(self, columns: slice, time: Any, symbol: Any, labels: np.ndarray) -> None:
-        """Keep each symbol's mean labels of a day, then its last. Absent symbols have none."""
+        """Keep each symbol's mean labels of one reveal, then its last. Absent symbols have none."""
         slots, order = self._slots_of(symbol), np.asarray(time).argsort(kind="stable")
         table, n_labels = self.states[:, columns], labels.shape[1]
         # Kaggle's lags are float32, so training must not see more digits than that.
@@ -48,22 +49,22 @@ class Symbols:
         table[present, n_labels:] = labels[order[::-1][latest]]
 
     def _slots_of(self, symbol: Any) -> np.ndarray:
-        if not len(self._slots):
-            self._slots = np.full(N_SYMBOLS, -1, np.int64)
         ids = np.asarray(symbol)
-        if ids.dtype.kind not in "iu" or (len(ids) and not 0 <= ids.min() <= ids.max() < N_SYMBOLS):
-            for bad in ids[~((ids >= 0) & (ids < N_SYMBOLS) & (ids == np.floor(ids)))][:1]:
-                raise NextrowError(
-                    f"the symbol is {bad}; it must be a whole number from 0 to {N_SYMBOLS - 1}"
-                )
-            ids = ids.astype(np.int64)
-        slots = self._slots[ids]
-        if len(slots) == 0 or slots.min() >= 0:
-            return slots
-        new = np.unique(ids[slots < 0])
-        self._slots[new] = self._n_seen + np.arange(len(new))
+        places = self._ids[:-1].searchsorted(ids)
+        if (self._ids[places] != ids).any():
+            self._add(np.unique(ids[self._ids[places] != ids]))
+            places = self._ids.searchsorted(ids)
+        return self._slots[places]
+
+    def _add(self, new: np.ndarray) -> None:
+        for bad in new[~((new >= 0) & (new <= MOST_SYMBOL) & (new == np.floor(new)))][:1]:
+            raise NextrowError(
+                f"the symbol is {bad}; it must be text, or a whole number from 0 to {MOST_SYMBOL}"
+            )
+        places = self._ids.searchsorted(new)
+        self._ids = np.insert(self._ids, places, new)
+        self._slots = np.insert(self._slots, places, self._n_seen + np.arange(len(new)))
         self._n_seen += len(new)
         if self._n_seen > len(self.states):
             n_added = max(self._n_seen - len(self.states), len(self.states) // 4)
             self.states = np.concatenate([self.states, np.tile(self._first_state, (n_added, 1))])
-        return self._slots[ids]
