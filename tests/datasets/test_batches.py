@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -123,18 +122,6 @@ def test_a_column_under_another_name_still_gives_batches(frame, names):
 
 def test_no_pattern_takes_a_column_that_kaggle_does_not_show(folder):
     assert load_data(folder, features="*").schema.features == load_data(folder).schema.features
-
-
-def test_only_batches_need_the_second_format(frame):
-    released = json.loads(
-        (Path(__file__).parents[1] / "released/format-1/store/store.json").read_bytes()
-    )
-    rows, batches = (
-        json.loads((load_data(frame, protocol=protocol).folder / "store.json").read_bytes())
-        for protocol in ("rows", "batches")
-    )
-    assert (rows["format_version"], batches["format_version"]) == (1, 2)
-    assert rows["schema"].keys() == released["schema"].keys()
 
 
 def test_a_kept_column_does_not_hold_the_others_in_memory(folder, frame):

@@ -91,7 +91,7 @@ def test_a_saved_bundle_learns_the_same(bundle, rows):
     bundle.save("bundle")
     loaded = load_bundle("bundle")
     assert loaded.updates == UPDATES
-    assert json.loads(Path("bundle/bundle.json").read_bytes())["format_version"] == 2
+    assert json.loads(Path("bundle/bundle.json").read_bytes())["format_version"] == 3
     np.testing.assert_array_equal(
         *(played(b.batch_stream().predict, rows) for b in (bundle, loaded))
     )
@@ -112,7 +112,7 @@ def with_node(op, *inputs, **settings):
         (lambda saved: saved["updates"].update(ridge=0), "above zero"),
         (lambda saved: saved["updates"].update(half_life=np.nan), "above zero"),
         (lambda saved: saved["schema"].update(returns=[]), "name of its label"),
-        (lambda saved: saved["schema"].update(time=None), "need a schema with a time"),
+        (lambda saved: saved["schema"].update(in_steps=False), "need rows that come in steps"),
         (with_node("past_labels", 0, n_labels=10**9), "the schema's 1 labels"),
         (with_node("rolling", 0, window=0), "does not fit"),
         (with_node("rolling", 0, window=10**9), "does not fit"),

@@ -81,7 +81,7 @@ def test_a_stream_refuses_going_back_in_time_and_bad_weights(finished_run):
         ("bundle.json", lambda data: data[:500], "damaged"),
         ("bundle.json", lambda data: b"[]", "damaged"),
         ("bundle.json", lambda data: data.replace(b'"keep": 0.6', b'"keep": 0.7'), "checksum"),
-        ("bundle.json", lambda data: data.replace(b'version": 1', b'version": 9'), "upgrade"),
+        ("bundle.json", lambda data: data.replace(b'version": 3', b'version": 9'), "upgrade"),
     ],
 )
 def test_a_damaged_bundle_is_refused(finished_run, name, damage, message):

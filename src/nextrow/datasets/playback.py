@@ -74,7 +74,9 @@ class Feeder:
     def reveal(self, stream: Any, step: Step) -> None:
         """Show a stream the labels that come before this step, if any do."""
         if step.revealed is not None:
-            times, symbols, values, date = labels_of(self._store, step.revealed, self._bundle.labels)
+            times, symbols, values, date = labels_of(
+                self._store, step.revealed, self._bundle.labels
+            )
             stream.learn(times, self.symbols(symbols), values, date)
 
 

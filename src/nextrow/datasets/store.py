@@ -160,7 +160,9 @@ class DayStore:
         """
         reveal, place = self.schema.reveal, int(np.searchsorted(self.day_starts, day.start))
         is_due = reveal and reveal.unit == "days" and place >= reveal.n
-        before = slice(*self.day_starts[place - reveal.n :][:2]) if reveal and is_due else slice(0, 0)
+        before = (
+            slice(*self.day_starts[place - reveal.n :][:2]) if reveal and is_due else slice(0, 0)
+        )
         known = [*map(column_key, self.schema.labels)]
         labels = np.full((before.stop - before.start, len(names or known)), np.nan)
         for j, name in enumerate(map(column_key, names or known)):
@@ -311,7 +313,9 @@ def _shape(name: str, n_rows: int, schema: Schema) -> tuple[int, ...]:
     return (n_rows, widths[name]) if name in widths else (n_rows,)
 
 
-def _mapped(file: Path, kind: str, shape: tuple[int, ...], mode: Literal["r", "r+"] = "r") -> np.ndarray:
+def _mapped(
+    file: Path, kind: str, shape: tuple[int, ...], mode: Literal["r", "r+"] = "r"
+) -> np.ndarray:
     if 0 in shape:
         return np.zeros(shape, kind)
     return np.asarray(np.memmap(file, kind, mode)).reshape(shape)

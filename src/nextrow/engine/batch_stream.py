@@ -62,7 +62,7 @@ class BatchStream:
         self._evidence = {i: Evidence.none(h.basis.stop - h.basis.start) for i, h in heads.items()}
         self._waiting = WaitingRows(tables.d_out)
         self.frozen, self.is_learning = np.zeros(0), True
-        self.reads_labels = bool(self._reveal and (heads or tables.label_columns))
+        self.reads_labels = bool(self._reveal and (heads or self._machine.reads_labels))
         if after:
             self._take_over(after)
         labels = shown_labels(schema["kind"], schema["returns"])

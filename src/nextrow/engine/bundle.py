@@ -10,21 +10,23 @@ from typing import Any, Sequence
 import numpy as np
 
 from .batch_stream import BatchStream, Head
-from .columns import lagged_labels
+from .decision import KINDS, Decision
 from .ensemble import Blend, Ensemble, Member
 from .errors import BundleError, NextrowError
 from .lowering import Tables
 from .online import Updates
 from .program import BATCH_OPS, Node, Program
+from .reveal import Reveal
 from .schedule import Route
-from .storage import BATCH_VERSION, MANIFEST, read_programs, write_programs
+from .storage import MANIFEST, read_programs, write_programs
+from .stored_schema import completed, shown_labels
 from .stream import Stream
 
 _BLEND_PROGRAMS, _MEMBER_PROGRAMS = ("switch", "offset"), ("transforms", "model")
 
 
 class Bundle:
-    """Members, their two-stage blend, and the threshold for a trade.
+    """Members, their two-stage blend, and the decision that turns a prediction into an answer.
 
     Parameters
     ----------
@@ -37,7 +39,14 @@ class Bundle:
         The last day that any member was trained, stopped or selected on, or that its labels
         looked at. Only later days are out of sample. None means that it is not known.
     updates : Updates or None
-        How a bundle for batches learns from each day's labels. None leaves it frozen.
+        How a bundle for batches learns from revealed labels. None leaves it frozen.
+    decision : Decision, optional
+        By default a trade at the blend's threshold, or the prediction itself, as the schema's
+        `purpose` says.
+    metric, competition : str, optional
+        The name of the metric that it was validated by, and the competition's slug.
+    first_live_day : int, optional
+        The day that it started to serve in validation, and so the first that updates learn from.
     """
 
     def __init__(
@@ -47,26 +56,44 @@ class Bundle:
         schema: dict[str, Any],
         last_day_seen: int | None = None,
         updates: Updates | None = None,
+        *,
+        decision: Decision | None = None,
+        metric: str | None = None,
+        competition: str | None = None,
+        first_live_day: int | None = None,
     ) -> None:
-        self.members, self.blend, self.schema = list(members), blend, schema
+        self.members, self.schema = list(members), completed(schema)
+        usual = "trade" if self.schema["purpose"] == "trade" else "value"
+        self.decision = decision or Decision(usual, blend.threshold)
+        if self.decision.kind not in KINDS:
+            raise NextrowError(f"{self.decision.kind!r} is no kind of decision")
+        self.blend = blend._replace(threshold=self.decision.threshold)
+        self.metric, self.competition, self.first_live_day = metric, competition, first_live_day
         self.features: list[str] = list(schema["features"])
         self.last_day_seen, self.updates = last_day_seen, updates
-        self.is_batched = schema.get("time") is not None
-        (self._check_batches if self.is_batched else self._check_rows)()
+        self.in_steps: bool = self.schema["in_steps"]
+        self.is_batched = self.in_steps
+        (self._check_batches if self.in_steps else self._check_rows)()
         self._tables, self.heads = self._lowered(range(len(members)))
 
     @property
     def labels(self) -> list[str]:
-        """The labels that arrive a day later. The first is the one that is predicted."""
-        return lagged_labels(self.schema["kind"], self.schema["returns"])
+        """The labels that a reveal shows. The first is the one that is predicted."""
+        return shown_labels(self.schema["kind"], self.schema["returns"])
+
+    @property
+    def reveal(self) -> Reveal | None:
+        """When labels are shown to it. None is never."""
+        return Reveal(*self.schema["reveal"]) if self.schema["reveal"] else None
 
     @property
     def threshold(self) -> float:
         return self.blend.threshold
 
     def __repr__(self) -> str:
-        use = f"threshold {self.threshold:g}"
-        if self.is_batched:
+        kind = self.decision.kind
+        use = f"threshold {self.threshold:g}" if kind == "trade" else f"answering a {kind}"
+        if self.in_steps:
             use = f"for batches, {'updated daily' if self.updates else 'frozen'}"
         return (
             f"Bundle({len(self.members)} members, {len(self.features)} features, "
@@ -94,19 +121,23 @@ class Bundle:
         after : Stream, optional
             A stream of this bundle, whose state the new one takes up. By default it is fresh.
         """
-        if self.is_batched:
+        if self.in_steps:
             raise NextrowError("this bundle predicts a time step at a time; use batch_stream()")
         tables = self._tables if members is None else self._lowered(members)[0]
-        return Stream(tables, self.features, self.threshold, after)
+        return Stream(tables, self.schema, self.decision, after)
 
     def batch_stream(
         self, members: Sequence[int] | None = None, after: BatchStream | None = None
     ) -> BatchStream:
         """Start answering time steps. The parameters are those of `stream`."""
-        if not self.is_batched:
+        if not self.in_steps:
             raise NextrowError("this bundle answers one row at a time; use stream()")
         tables, heads = (self._tables, self.heads) if members is None else self._lowered(members)
-        return BatchStream(tables, heads, self.features, self.labels, self.updates, after)
+        return BatchStream(tables, heads, self.schema, self.updates, after)
+
+    def new_stream(self, members: Sequence[int] | None = None, after: Any = None) -> Any:
+        """`batch_stream` if its rows come in steps, or else `stream`."""
+        return (self.batch_stream if self.in_steps else self.stream)(members, after)
 
     def scores(self, features: Any, date: Any) -> np.ndarray:
         """Score (n, n_features) rows in time order, exactly as a fresh stream would."""
@@ -117,7 +148,7 @@ class Bundle:
         programs: list[Program] = []
 
         def described(record: Any) -> dict[str, Any]:
-            fields = {k: v for k, v in record._asdict().items() if k != "basis" or v is not None}
+            fields = record._asdict()
             for key, value in fields.items():
                 if isinstance(value, Program):
                     fields[key] = len(programs)
@@ -127,12 +158,14 @@ class Bundle:
         description = {
             "schema": self.schema,
             "last_day_seen": self.last_day_seen,
+            "first_live_day": self.first_live_day,
+            "metric": self.metric,
+            "competition": self.competition,
+            "decision": self.decision._asdict(),
+            "updates": self.updates and self.updates._asdict(),
             "blend": described(self.blend),
             "members": [described(member) for member in self.members],
         }
-        if self.is_batched:
-            updates = self.updates and self.updates._asdict()
-            description.update(format_version=BATCH_VERSION, updates=updates)
         write_programs(Path(folder), description, programs)
 
     def _nodes(self) -> list[Node]:
@@ -141,16 +174,17 @@ class Bundle:
         return [node for program in programs if program for node in program.nodes]
 
     def _check_rows(self) -> None:
-        """It must hold nothing that format 1 lacks."""
         needs_batches = any(node.op in (*BATCH_OPS, "correction") for node in self._nodes())
         if needs_batches or self.updates or any(m.basis is not None for m in self.members):
-            raise NextrowError("updates and transforms for batches need a schema with a time")
+            raise NextrowError("updates and transforms for batches need rows that come in steps")
 
     def _check_batches(self) -> None:
         if self.blend.switch or self.blend.offset:
             raise NextrowError("a bundle for batches has no busy switch and no offset")
         if self.updates and not all(0 < value < np.inf for value in self.updates):
             raise NextrowError("updates need a half-life and a ridge above zero")
+        if self.reveal and not (self.reveal.n >= 1 and self.reveal.unit in ("days", "steps")):
+            raise NextrowError("labels are revealed at least one day or one step later")
         if not self.labels:
             raise NextrowError("a bundle for batches needs the name of its label")
         for node in self._nodes():
@@ -166,7 +200,7 @@ class Bundle:
 
     def _lowered(self, active: Sequence[int]) -> tuple[Tables, dict[int, Head]]:
         ensemble = Ensemble(len(self.features), self.members, self.blend, sorted(active))
-        if not self.is_batched:
+        if not self.in_steps:
             outputs = (ensemble.score, ensemble.bound)
             routes = [Route(n, back) for n in outputs for back in (False, True)]
             return Tables(ensemble.program, routes), {}
@@ -203,6 +237,9 @@ def load_bundle(path: str | os.PathLike[str], *, trust_code: bool = False) -> Bu
         members = [Member(**resolved(member, _MEMBER_PROGRAMS)) for member in saved["members"]]
         blend = Blend(**resolved(saved["blend"], _BLEND_PROGRAMS))
         updates = Updates(**saved["updates"]) if saved.get("updates") else None
-        return Bundle(members, blend, saved["schema"], saved["last_day_seen"], updates)
+        # Formats 1 and 2 have none of these.
+        later = {key: saved.get(key) for key in ("metric", "competition", "first_live_day")}
+        later["decision"] = saved.get("decision") and Decision(**saved["decision"])
+        return Bundle(members, blend, saved["schema"], saved["last_day_seen"], updates, **later)
     except (ValueError, KeyError, TypeError, IndexError) as error:
         raise BundleError(f"{folder}: the bundle is damaged: {error}") from None

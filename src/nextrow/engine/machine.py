@@ -109,8 +109,13 @@ class Machine:
         """Update the state with rows that need no answer."""
         self._run(self._routes[-1], 0, rows, days, time, symbol)
 
+    @property
+    def reads_labels(self) -> bool:
+        listeners = [c for c in self._calls if type(c).show_labels is not Call.show_labels]
+        return bool(self._tables.label_columns or listeners)
+
     def show_labels(self, time: Any, symbol: Any, labels: np.ndarray) -> None:
-        """Give the (n, n_labels) labels of the day that has just ended."""
+        """Give the (n, n_labels) labels that have just been revealed."""
         columns = self._tables.label_columns
         if columns is not None:
             self._symbols.show_labels(columns, time, symbol, labels)

@@ -3,13 +3,14 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import SerializeAsAny
 
+from nextrow.datasets.steps import each_run, labels_of
 from nextrow.datasets.store import DayStore, release
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
@@ -36,7 +37,6 @@ TRANSFORMS: dict[str, type[Transform]] = {
 AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
 
 _SAMPLE_ROWS = 50_000
-_CHUNK_ROWS = 1 << 14
 MOST_BYTES_IN_MEMORY = 2 << 30
 
 
@@ -44,8 +44,10 @@ def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndar
     """Fit each transform on what the ones before it make of the training `rows`."""
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
     program, columns = Program(len(store.schema.features)), [*map(Column, store.schema.features)]
+    if texts := tuple(store.schema.categories):
+        transforms = [Categories(columns=texts), *transforms]
     for transform in transforms:
-        if transform.needs_batches and not store.schema.is_batched:
+        if transform.needs_batches and not store.schema.in_steps:
             raise NextrowError(
                 f"the transform {transform.kind!r} needs batches, and {store.name} is read as "
                 "single rows; give --protocol batches"
@@ -59,10 +61,12 @@ def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndar
 def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:
     """The program's outputs for ascending `rows`. Every earlier row passes through its state."""
     machine, out = Machine(Tables(program)), _matrix(len(rows), program.d_out)
-    for chunk in _chunks(store, rows[-1] + 1 if len(rows) else 0):
+    span = slice(0, rows[-1] + 1 if len(rows) else 0)
+    for chunk, revealed in each_run(store, span, machine.reads_labels):
         inputs = [store.features[chunk], store.date[chunk]]
-        if store.schema.is_batched:
-            machine.show_labels(*store.lags(chunk))
+        if revealed is not None:
+            machine.show_labels(*labels_of(store, revealed)[:3])
+        if store.schema.in_steps:
             inputs += store.keys(chunk)
         first, last = np.searchsorted(rows, [chunk.start, chunk.stop])
         if first == last:
@@ -71,12 +75,6 @@ def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarr
             out[first:last] = machine.answer(*inputs)[rows[first:last] - chunk.start]
         release(inputs[0])
     return out
-
-
-def _chunks(store: DayStore, end: int) -> Iterator[slice]:
-    if store.schema.is_batched:
-        return store.each_day(slice(0, end))
-    return (slice(start, min(start + _CHUNK_ROWS, end)) for start in range(0, end, _CHUNK_ROWS))
 
 
 def _matrix(n_rows: int, width: int) -> np.ndarray:
