@@ -9,10 +9,8 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numba import carray
 
 from .activations import _exp
-from .block_kernels import ENDLESS
 from .jit import entry_kernel, kernel
 from .panel import step_end
 
@@ -44,7 +42,12 @@ def _attend(
     scratch: np.ndarray,
 ) -> None:
     """One head, for some rows. The softmax is kept up as each key comes, so no scores are kept."""
-    score, top, total, fade = scratch, scratch[_ASKING:], scratch[2 * _ASKING :], scratch[3 * _ASKING :]
+    score, top, total, fade = (
+        scratch,
+        scratch[_ASKING:],
+        scratch[2 * _ASKING :],
+        scratch[3 * _ASKING :],
+    )
     queries, sums = scratch[4 * _ASKING :], scratch[(4 + d_head) * _ASKING :]
     scale = np.float32(1 / math.sqrt(d_head))
     for q in range(_ASKING):
@@ -73,21 +76,27 @@ def _attend(
 
 
 @entry_kernel
-def run_attention(  # type: ignore[no-untyped-def]
-    settings, floats, scratch, x, out, stride, n_rows, days, keys, has_keys, states, d_states
-) -> int:
+def run_attention(
+    settings: np.ndarray,
+    floats: np.ndarray,
+    scratch: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    stride: int,
+    days: np.ndarray,
+    keys: np.ndarray,
+    symbol_states: np.ndarray,
+) -> None:
     """`settings`: the width of the output, and of one head."""
-    width, d_head, room = np.intp(settings[0]), np.intp(settings[1]), carray(scratch, ENDLESS)
-    rows, results, row_keys = carray(x, ENDLESS), carray(out, ENDLESS), carray(keys, (n_rows, 3))
+    width, d_head, room = np.intp(settings[0]), np.intp(settings[1]), scratch.view(np.float32)
     end = 0
-    while end < n_rows:
-        start, end = end, step_end(carray(days, n_rows), row_keys, end)
+    while end < len(days):
+        start, end = end, step_end(days, keys, end)
         for head in range(0, width, d_head):
-            step = rows[start * stride + head :]
+            step = x[start * stride + head :]
             for first in range(start, end, _ASKING):
                 at, n_asking = first * stride + head, min(_ASKING, end - first)
                 _attend(
-                    rows[at:], n_asking, step[width:], step[2 * width :], end - start, d_head,
-                    stride, results[at:], room,
+                    x[at:], n_asking, step[width:], step[2 * width :], end - start, d_head, stride,
+                    out[at:], room,
                 )  # fmt: skip
-    return 0

@@ -2,27 +2,23 @@
 
 So a bundle compiles only those that it uses. Each takes a block of whole time steps:
 
-    def run(settings, floats, scratch, x, out, stride, n_rows, days, keys, has_keys, states, d_state)
+    def run(settings, floats, scratch, x, out, stride, days, keys, symbol_states)
 
-`settings` points to its whole numbers, and `floats` to the pool that they refer to. The rows of
-`x` and `out` lie `stride` apart, and the symbols' `states` lie `d_state` apart.
+`settings` are its whole numbers, and `floats` is the pool that they refer to. There is a row of `x`
+and of `out` for each of the `days`, and they lie `stride` apart. `keys` may be empty.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-# The length of an array that is made from a pointer. Kernels check no bounds.
-ENDLESS = 1 << 40
-
-_FLOATS, _DOUBLES, _WHOLE = types.CPointer(types.float32), types.CPointer(types.float64), types.intp
+_FLOATS, _DOUBLES = types.float32[::1], types.float64[::1]
 _ARGUMENTS = (
-    types.CPointer(types.uint32), _FLOATS, _FLOATS, _FLOATS, _FLOATS, _WHOLE, _WHOLE,
-    _DOUBLES, types.CPointer(types.int64), _WHOLE, _DOUBLES, _WHOLE,
+    types.uint32[::1], _FLOATS, _DOUBLES, _FLOATS, _FLOATS, types.intp,
+    _DOUBLES, types.int64[:, ::1], types.float64[:, ::1],
 )  # fmt: skip
 
 
@@ -30,22 +26,15 @@ def address_of(block_kernel: Any) -> int:
     """Compile an `entry_kernel` of the form above, for `call_block_kernel`."""
     block_kernel.compile(_ARGUMENTS)
     compiled = block_kernel.overloads[_ARGUMENTS]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
 @intrinsic
 def call_block_kernel(typing_context, address, arguments):  # type: ignore[no-untyped-def]
-    """`arguments` is a tuple, with an array in the place of each pointer."""
-
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values = []
-        for place, (given, wanted) in enumerate(zip(arguments, _ARGUMENTS)):
-            value = builder.extract_value(args[1], place)
-            if isinstance(given, types.Array):
-                data = context.make_array(given)(context, builder, value).data
-                value = builder.bitcast(data, context.get_value_type(wanted))
-            values.append(value)
-        kind = ir.FunctionType(ir.IntType(64), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+        values = [builder.extract_value(args[1], place) for place in range(len(_ARGUMENTS))]
+        kind = context.call_conv.get_function_type(types.none, _ARGUMENTS)
+        function = builder.inttoptr(args[0], kind.as_pointer())
+        context.call_conv.call_function(builder, function, types.none, _ARGUMENTS, values)
 
-    return types.void(types.int64, arguments), generate
+    return types.void(types.int64, types.Tuple(_ARGUMENTS)), generate

@@ -38,9 +38,9 @@ class Member(NamedTuple):
     def cost(self) -> int:
         """A rough measure of its time a row: the weights that it reads, or their equal in trees."""
         return sum(
-            node.arrays["weight"].size if node.op == "dense" else 400 * len(node.arrays["roots"])
+            400 * len(node.arrays["roots"]) if node.op == "forest" else node.arrays["weight"].size
             for node in self.model.nodes
-            if node.op in ("dense", "forest")
+            if node.op in ("dense", "recurrent", "forest")
         ) + sum(CALLS[n.op].cost(n.parameters) for n in self.model.nodes if n.op in CALLS)
 
     @property
@@ -83,8 +83,8 @@ class Blend(NamedTuple):
 class Ensemble:
     """`program` has a node `score`, and a node `bound` on the same side of the threshold.
 
-    Every member's transforms are kept, even if it is not among the `active` ones, so that
-    ensembles of the same members can hand their state on.
+    Every member is in the program, even if it is not among the `active` ones, so that ensembles of
+    the same members can hand their state on. Only its transforms then run.
     """
 
     def __init__(self, d_in: int, members: Sequence[Member], blend: Blend, active: Sequence[int]):
@@ -98,7 +98,8 @@ class Ensemble:
             inputs.append(next(twins, 0) or program.attach(member.transforms, row))
         is_busy = program.attach(blend.switch, row) if blend.switch else None
         self._offset = program.attach(blend.offset, row) if blend.offset else None
-        self._nodes = {i: program.attach_all(members[i].model, inputs[i]) for i in active}
+        models = [program.attach_all(m.model, source) for m, source in zip(members, inputs)]
+        self._nodes = {i: models[i] for i in active}
         self._answers = {i: nodes[-1] for i, nodes in self._nodes.items()}
 
         self.score, self.bound = self._bag("regular", blend.keep)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .activations import activate
 from .blend import blend_members
+from .block_kernels import call_block_kernel
 from .dense import TILE_ROWS, dense
 from .fill import fill_step
 from .forest import forest
@@ -17,12 +18,12 @@ from .panel import SLOT, SYMBOL, TIME, rolling_step, step_end, step_mean, weight
 from .user_step import call_step
 
 (
-    RESUME, CALL,
+    RESUME, CALL, BLOCK_KERNEL,
     LOAD, STORE, COPY, CONSTANT, TAKE, SKIP, SELECT, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE,
     LAYER_NORM, SOFTMAX, BUCKET, INTERPOLATE, EMBED, FOREST, FOREST_ON_INPUT, BLEND,
     FILL, FORWARD_FILL, LAG, BUSY, USER_STEP, IDS, STEP_MEAN, ROLLING, PAST_LABELS, CORRECT,
     ADD, SUBTRACT, MULTIPLY, DIVIDE, COALESCE,
-) = range(37)  # fmt: skip
+) = range(38)  # fmt: skip
 
 # An instruction is a line of: code, target, d_out, source, d_in, and three operands. Target and
 # source are places in a row of the workspace. Operands are mostly places in the constant pools.
@@ -123,6 +124,10 @@ def execute(
                 continue
             if code == CALL:
                 return -1 - step
+            if code == BLOCK_KERNEL:
+                memory = integers[b:], floats, scratch, work[source:], work[target:], stride
+                call_block_kernel(a, memory + (days[start:end], keys[start:end], symbol_states))  # noqa: RUF005
+                continue
             if code == STEP_MEAN:
                 first = start
                 while first < end:

@@ -8,7 +8,10 @@ import numpy as np
 
 from . import interpreter as codes
 from .activations import ACTIVATIONS
+from .attention import attention_scratch, run_attention
 from .blend import n_trimmed
+from .block_kernels import address_of
+from .cells import CELLS
 from .dense import pack_dense
 from .errors import NextrowError
 from .fill import new_fill_state
@@ -16,6 +19,7 @@ from .forest import forest_scratch, pack_forest
 from .history import new_busy_state
 from .panel import new_rolling_state
 from .program import BINARY_OPS, CALLS, INPUT, Node, Program
+from .recurrent import recurrent_scratch, run_recurrent
 from .schedule import Route, schedule
 from .user_step import compile_step
 
@@ -95,7 +99,20 @@ class Tables:
 
         stateful = [n for n, node in enumerate(program.nodes) if node.is_stateful]
         needed = program.ancestors([INPUT, *stateful, *(route.output for route in routes)])
-        operands = {n: self._operands(program.nodes[n], program) for n in sorted(needed)}
+        # A recurrent node runs only if a route needs it, but has its place in the state either way,
+        # so that the state fits whichever members are served.
+        recurrent = {
+            n: self._symbol_state.put(np.zeros(1 + node.width))
+            for n, node in enumerate(program.nodes)
+            if node.op == "recurrent"
+        }
+        stateful += [n for n in recurrent if n in needed]
+        operands = {
+            n: self._recurrent_operands(program.nodes[n], recurrent[n])
+            if n in recurrent
+            else self._operands(program.nodes[n], program)
+            for n in sorted(needed)
+        }
         ops = {n: program.nodes[n].op for n in needed}
         self.needs_keys = any(program.nodes[n].needs_keys for n in needed)
         self.corrections = {n: operands[n][1] for n, op in ops.items() if op == "correction"}
@@ -159,12 +176,24 @@ class Tables:
             by_symbol = values.pop("by_symbol")
             place = (self._symbol_state.put if by_symbol else state)(np.zeros(values["n_state"]))
             return codes.USER_STEP, place, compile_step(d_in=d_in, **values).address, by_symbol
+        if op == "attention":
+            d_head = node.width // values["n_heads"]
+            self.n_scratch = max(self.n_scratch, attention_scratch(d_head))
+            settings = self._integers.put([node.width, d_head])
+            return codes.BLOCK_KERNEL, address_of(run_attention), settings
         if op == "step_mean":
             self.n_scratch = max(self.n_scratch, 2 * d_in)
             return (codes.STEP_MEAN,)
         if op == "correction":
             return codes.CORRECT, state(np.zeros(d_in))
         return self._symbol_operands(node, d_in)
+
+    def _recurrent_operands(self, node: Node, place: int) -> tuple[int, ...]:
+        cell, n = CELLS.index(node.settings["cell"]), node.arrays["weight"].shape[1]
+        self.n_scratch = max(self.n_scratch, recurrent_scratch(cell, n))
+        packed = map(self._floats.put, pack_dense(int16=False, **node.arrays))
+        settings = self._integers.put([cell, n, node.settings["restarts"], *packed, place])
+        return codes.BLOCK_KERNEL, address_of(run_recurrent), settings
 
     def _symbol_operands(self, node: Node, d_in: int) -> tuple[int, ...]:
         """For the nodes whose state is kept apart for each symbol."""

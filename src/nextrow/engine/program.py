@@ -11,18 +11,20 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from .activations import ACTIVATIONS
+from .attention import attention_width
 from .blend import n_trimmed
 from .calls import Call
 from .errors import NextrowError
 from .forest import FOREST_ARRAYS, is_sound_forest
 from .library_model import LibraryModel
+from .recurrent import recurrent_width
 
 BINARY_OPS = ("add", "subtract", "multiply", "divide", "coalesce")
 STATEFUL_OPS = (
     "past_day_mean", "forward_fill", "lag", "rolling", "past_labels", "busy_day", "user_step",
 )  # fmt: skip
 # These need each row's time and symbol, and whole time steps.
-BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels")
+BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels", "attention")
 # Python runs these, and the kernel waits.
 CALLS: dict[str, type[Call]] = {
     "library": LibraryModel,
@@ -41,6 +43,7 @@ _ARRAYS: dict[str, dict[str, Any]] = {
     "interpolate": {"knots": np.float32, "heights": np.float32},
     "embed": {"table": np.float32},
     "forest": FOREST_ARRAYS,
+    "recurrent": {"weight": np.float32, "bias": np.float32},
 }
 _SETTINGS: dict[str, dict[str, Any]] = {
     **{op: kind.SETTINGS for op, kind in CALLS.items()},
@@ -50,6 +53,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "past_day_mean": {"n_days": int, "decay": float},
     "busy_day": {"most_rows": int, "first_row": int, "last_row": int, "least_slope": float},
     "user_step": {"source": str, "name": str, "d_out": int, "n_state": int, "by_symbol": bool},
+    "recurrent": {"cell": str, "restarts": bool},
+    "attention": {"n_heads": int},
     "rolling": {"window": int},
     "past_labels": {"n_labels": int},
     "middle_mean": {"n_members": int, "keep": float},
@@ -208,6 +213,10 @@ def _output_width(
     if op == "dense":
         bias = arrays["bias"]
         return bias.size if bias.ndim == 1 and arrays["weight"].shape == (bias.size, width) else 0
+    if op == "recurrent":
+        return recurrent_width(width, arrays, settings["cell"])
+    if op == "attention":
+        return attention_width(width, settings["n_heads"])
     if op == "constant":
         return arrays["values"].size if arrays["values"].ndim == 1 else 0
     if op == "take":

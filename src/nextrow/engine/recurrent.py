@@ -6,12 +6,10 @@ at once. Its output is the symbol's new state. What a symbol keeps is its last d
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Mapping
 
 import numpy as np
-from numba import carray
 
-from .block_kernels import ENDLESS
 from .cells import CELLS, cell_forward, sizes, sizes_in_kernel
 from .dense import TILE_ROWS, dense
 from .jit import entry_kernel, kernel
@@ -41,32 +39,36 @@ def in_whole_tiles(n_rows: int) -> int:
 
 
 @entry_kernel
-def run_recurrent(  # type: ignore[no-untyped-def]
-    settings, floats, scratch, x, out, stride, n_rows, days, keys, has_keys, states, d_states
-) -> int:
-    """`settings`: the cell, its width, whether it restarts, its weights, terms and state."""
-    cell, n, restarts = np.intp(settings[0]), np.intp(settings[1]), settings[2]
+def run_recurrent(
+    settings: np.ndarray,
+    floats: np.ndarray,
+    scratch: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    stride: int,
+    days: np.ndarray,
+    keys: np.ndarray,
+    symbol_states: np.ndarray,
+) -> None:
+    """`settings`: the cell, its width, whether it restarts, and its weights, terms and state."""
+    cell, n, restarts, place = np.intp(settings[0]), np.intp(settings[1]), settings[2], settings[5]
     d_state, d_gates, mixed, gates, length = sizes_in_kernel(cell, n)
-    pool, lines = carray(floats, ENDLESS), carray(scratch, ENDLESS)
-    weights, terms = pool[settings[3] :], pool[settings[4] :]
-    given, after = carray(x, ENDLESS), carray(out, ENDLESS)
-    kept: Any = carray(states, ENDLESS)[settings[5] :]
-    row_keys, end = carray(keys, (n_rows * has_keys, 3)), 0
-    while end < n_rows:
-        start, end = end, min(step_end(carray(days, n_rows), row_keys, end), end + _MOST_ROWS)
+    weights, terms, lines = floats[settings[3] :], floats[settings[4] :], scratch.view(np.float32)
+    end = 0
+    while end < len(days):
+        start, end = end, min(step_end(days, keys, end), end + _MOST_ROWS)
         for i in range(start, end):
-            own = kept[row_keys[i, SLOT] * d_states if has_keys else 0 :]
+            own = symbol_states[keys[i, SLOT] if len(keys) else 0][place:]
             line, state = lines[(i - start) * length :], own[1:]
             is_fresh = restarts != 0 and own[0] != days[i]
             for j in range(d_state):
                 line[j] = 0.0 if is_fresh else state[j]
         dense(weights, terms, lines, lines[mixed:], n, d_gates, in_whole_tiles(end - start), length)
         for i in range(start, end):
-            own = kept[row_keys[i, SLOT] * d_states if has_keys else 0 :]
-            line, new, state = lines[(i - start) * length :], after[i * stride :], own[1:]
-            cell_forward(cell, n, given[i * stride :], line, line[mixed:], line[gates:], new)
+            own = symbol_states[keys[i, SLOT] if len(keys) else 0][place:]
+            line, new, state = lines[(i - start) * length :], out[i * stride :], own[1:]
+            cell_forward(cell, n, x[i * stride :], line, line[mixed:], line[gates:], new)
             own[0] = days[i]
             for j in range(d_state):
                 # One row with a missing input must not spoil all of the symbol's later rows.
                 state[j] = new[j] if new[j] == new[j] else 0.0
-    return 0
