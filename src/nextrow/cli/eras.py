@@ -17,12 +17,21 @@ Out = Annotated[Path, Option(help="A folder for the results.")]
 Against = Annotated[
     list[Path] | None, Option(help="Another submission, for originality. May be repeated.")
 ]
-MetaModel = Annotated[Path | None, Option(help="The meta model's predictions, for MMC.")]
+MetaModel = Annotated[
+    Path | None, Option(help="The meta model's predictions for MMC, or the benchmark models'.")
+]
+Benchmark = Annotated[
+    str | None, Option(help="Which column of --meta-model.", show_default="the target's")
+]
+Neutralizers = Annotated[
+    Path | None, Option(help="Version 6's neutralisers.", show_default="beside the tournament")
+]
 Target = Annotated[
     str | None, in_panel(READING, "The target column.", "target, or the first target_*")
 ]
 Features = Annotated[
-    str | None, in_panel(READING, "Columns or patterns, parted by commas.", "feature*")
+    str | None,
+    in_panel(READING, "Columns, patterns or a set such as small, parted by commas.", "feature*"),
 ]
 
 
@@ -41,6 +50,8 @@ def run(
     ] = None,
     against: Against = None,
     meta_model: MetaModel = None,
+    benchmark: Benchmark = None,
+    neutralizers: Neutralizers = None,
     parquet: Annotated[bool, Option("--parquet", help="Write submission.parquet instead.")] = False,
     terms: Annotated[int, in_panel(_METHOD, "The most squares, cubes and products to add.")] = 17,
     keep_above: Annotated[
@@ -52,7 +63,8 @@ def run(
         in_panel(_METHOD, "Validation eras to add to training.", "half of the earlier half"),
     ] = None,
     gap: Annotated[
-        int | None, in_panel(_METHOD, "Eras to purge at each split.", "the target's horizon")
+        int | None,
+        in_panel(_METHOD, "Eras to purge at each split.", "1 month; 16 weeks; 8 for a *_20"),
     ] = None,
     stop_share: Annotated[
         float, in_panel(_METHOD, "The share of training eras for early stopping.")
@@ -68,7 +80,7 @@ def run(
         train, *(tournament or ()), out=out, model=model, overrides=overrides or (),
         against=against, meta_model=meta_model, parquet=parquet, terms=terms, keep_above=keep_above,
         neighbours=neighbours, worst_eras=worst_eras, gap=gap, stop_share=stop_share, seed=seed,
-        **reading,
+        benchmark=benchmark, neutralizers=neutralizers, **reading,
     )  # fmt: skip
     print(result)
 
@@ -82,8 +94,10 @@ def check(
     ] = None,
     against: Against = None,
     meta_model: MetaModel = None,
+    benchmark: Benchmark = None,
+    neutralizers: Neutralizers = None,
     from_era: Annotated[
-        int | None, Option(help="Score only the validation eras from this one on.")
+        str | None, Option(help="Score only the validation eras from this one on.")
     ] = None,
     out: Out = Path("models/eras-check"),
     target: Target = None,
@@ -94,7 +108,7 @@ def check(
     reading: dict[str, Any] = {"target": target, "features": features, "decimal": decimal}
     result = eras.check(
         submission, *tournament, train=train, against=against, meta_model=meta_model,
-        from_era=from_era, out=out, **reading,
+        benchmark=benchmark, neutralizers=neutralizers, from_era=from_era, out=out, **reading,
     )  # fmt: skip
     print(result)
 
@@ -102,7 +116,7 @@ def check(
 @app.command()
 def synth(
     out: Annotated[Path, Option(help="A folder for the two files.")] = Path("data/eras"),
-    layout: Annotated[str, Option(help="2017, 2018 or today.")] = "2017",
+    layout: Annotated[str, Option(help="2017, 2018, today (version 5) or v6.")] = "2017",
     n_eras: Annotated[int, Option("--eras", help="Training eras.")] = 48,
     validation_eras: int = 24,
     rows: Annotated[int, Option(help="In each era.")] = 1000,

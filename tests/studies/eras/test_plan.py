@@ -7,7 +7,7 @@ from nextrow.studies.eras.plan import Method, make_plan
 
 def spans(frame, target=None, **method):
     panel = read_panel(frame, target=target)
-    eras = make_plan(panel, Method(**method)).eras(panel.era)
+    eras = make_plan(panel, Method(**method)).eras(panel)
     return {name: numbers and (numbers[0], numbers[-1]) for name, numbers in eras.items()}
 
 
@@ -19,10 +19,13 @@ def test_every_split_is_by_era_and_purged_in_any_row_order(draw):
 
 
 def test_weekly_eras_are_purged_by_the_targets_horizon(draw):
-    frame = draw(layout="today", rows=30)
-    assert spans(frame)["train"] == (1, 12)
-    assert spans(frame.assign(target_a_60=frame.target), target="a_60")["train"] == (1, 4)
-    assert spans(frame[frame.era.isin(["0001", "0005", "0009", "0013", "0017"])])["train"] == (1, 9)
+    frame = draw(layout="today", eras=24, rows=30)
+    frame = frame.assign(target_a_60=frame.target, target_a_20=frame.target)
+    assert spans(frame)["train"] == spans(frame, target="a_60")["train"] == (1, 8)
+    assert spans(frame, target="a_20")["train"] == (1, 16)
+    assert spans(frame[frame.era.isin([f"{n:04}" for n in range(1, 30, 4)])])["train"] == (1, 5)
+    # Validation begins on 25 June, and 17 weeks before that is 26 February.
+    assert spans(draw(layout="v6", eras=24, rows=30))["train"] == ("2010-01-08", "2010-02-26")
 
 
 def test_all_validation_eras_are_scored_if_none_is_added(draw):

@@ -16,7 +16,7 @@ def test_one_file_and_two_give_the_same_panel(few):
         assert panel.feature_names == ["feature2", "feature10"]
         np.testing.assert_array_equal(panel.features, few[panel.feature_names].astype("float32"))
         np.testing.assert_array_equal(panel.target, [1, 0, 1, np.nan, np.nan])
-        assert panel.is_early_layout
+        assert panel.calendar.layout == "months"
 
 
 def test_without_data_type_the_target_tells_the_parts_apart(few):
@@ -46,7 +46,7 @@ def test_todays_files_stay_int8(few):
     assert panel.features.T.tolist() == [[0, 1, 2, 3, 4], [4, 2, 0, 0, 0]]
     assert panel.era.tolist() == [10, 2, 11, 12, -1]
     assert panel.ids[0] == "007"
-    assert not panel.is_early_layout
+    assert panel.calendar.layout == "weeks"
     with pytest.raises(NextrowError, match="use files of one kind"):
         read_panel("train.parquet", today[2:].assign(feature2=0.25))
 

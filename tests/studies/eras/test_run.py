@@ -76,7 +76,7 @@ class TestInProcess:
 
     def test_todays_layout_gives_a_submission_that_numerai_accepts(self, draw):
         frame = (
-            draw(layout="today", signal=3, shifted_share=0)
+            draw(layout="today", eras=28, signal=3, shifted_share=0)
             .sample(frac=1, random_state=0)
             .set_index("id")
         )

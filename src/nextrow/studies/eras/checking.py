@@ -1,12 +1,10 @@
 """Judge a submission by the 2017 criteria and by today's scores."""
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +19,7 @@ from nextrow.studies.eras.losses import LEAST_CONSISTENCY, beats_coin
 from nextrow.studies.eras.panel import VALIDATION, EraTable
 from nextrow.studies.eras.reading import read_panel
 from nextrow.studies.eras.resemblance import concordance, originality
+from nextrow.studies.eras.rivals import Rivals, RivalSources
 from nextrow.studies.eras.scores import scorecard
 from nextrow.studies.eras.submissions import Submission, fingerprint, read_submission
 
@@ -31,7 +30,9 @@ def check(
     train: Any = None,
     against: Any = (),
     meta_model: Any = None,
-    from_era: int | None = None,
+    benchmark: str | None = None,
+    neutralizers: Any = None,
+    from_era: int | str | None = None,
     out: PathLike = "models/eras-check",
     target: str | None = None,
     features: str | Sequence[str] | None = None,
@@ -47,8 +48,13 @@ def check(
     against : optional
         Other submissions, for originality: one, a list, or a dict of them by name.
     meta_model : optional
-        The meta model's predictions, for MMC.
-    from_era : int, optional
+        The meta model's predictions, for MMC, or Numerai's benchmark models.
+    benchmark : str, optional
+        Which column of `meta_model`. By default the one named after the target, or the first.
+    neutralizers : optional
+        Numerai's neutralisers. With version 6 data, these and the benchmark models are looked for
+        beside the tournament's files.
+    from_era : int or date, optional
         Score only the validation eras from this one on. By default all, unless the submission
         lies in the folder of the run that made it, and that run trained on some.
     target, features, decimal
@@ -61,7 +67,7 @@ def check(
     # Its metrics say which eras it trained on, and later checks need that.
     if _run_in(Path(out)):
         raise NextrowError(f"{out}: it holds the run's own report; give another --out")
-    own, notes = read_submission(submission, decimal, is_judged=True), []
+    own, notes = read_submission(open_table(submission, decimal), is_judged=True), []
     if run := _run_of(submission, own):
         if any(open_table(source, decimal).find(run["data"]["target"]) for source in tournament):
             target = target or run["data"]["target"]
@@ -77,62 +83,27 @@ def check(
     n_answered = np.count_nonzero(~np.isnan(predictions))
     if n_unanswered := len(panel.tournament) - n_answered:
         notes.append(f"It leaves out whole eras: {n_unanswered:,} of the tournament's rows.")
-    if n_unknown := len(own.ids) - n_answered:
+    if n_unknown := len(own.values) - n_answered:
         notes.append(f"{n_unknown:,} of its ids are not in the tournament, and are not judged.")
 
     rows = panel.labelled(VALIDATION)
     rows = rows[~np.isnan(predictions[rows])]
     if from_era is not None and len(rows):
-        if from_era > (last := panel.era[rows].max()):
+        last = panel.era_names(rows)[-1]
+        if not len(rows := rows[panel.era[rows] >= panel.calendar.number(from_era)]):
             raise NextrowError(f"from_era is {from_era}, and the last validation era is {last}")
-        rows = rows[panel.era[rows] >= from_era]
-    rivals = Rivals.read(panel, predictions, against, meta_model, decimal)
+    sources = RivalSources(tournament, against, meta_model, benchmark, neutralizers, decimal)
+    rivals = sources.read(panel, predictions, rows)
     metrics = judge(panel, predictions, rows, rivals, notes)
     page = pages.check_page(own.table.name, metrics)
     return publish(out, metrics, page, pages.summary(metrics))
-
-
-@dataclass(frozen=True)
-class Rivals:
-    """Others' predictions for the panel's rows."""
-
-    submissions: dict[str, np.ndarray]
-    meta_model: np.ndarray | None
-
-    @classmethod
-    def read(
-        cls,
-        panel: EraTable,
-        own: np.ndarray,
-        against: Any,
-        meta_model: Any,
-        decimal: Decimal | None,
-    ) -> Self:
-        """`own` is NaN for the rows that the judged submission does not answer."""
-
-        def aligned(source: Any) -> np.ndarray:
-            submission = read_submission(source, decimal)
-            predictions = submission.aligned(panel)
-            if np.count_nonzero(~np.isnan(predictions + own)) < 2:
-                raise submission.table.error("it has under two ids in common with the submission")
-            return predictions
-
-        if not isinstance(against, Mapping):
-            sources = against if isinstance(against, list | tuple) else [against]
-            against = {
-                str(source) if isinstance(source, str | os.PathLike) else f"frame {n}": source
-                for n, source in enumerate(sources, start=1)
-                if source is not None
-            }
-        submissions = {name: aligned(source) for name, source in against.items()}
-        return cls(submissions, None if meta_model is None else aligned(meta_model))
 
 
 def judge(
     panel: EraTable, predictions: np.ndarray, rows: np.ndarray, rivals: Rivals, notes: list[str]
 ) -> dict[str, Any]:
     """Every figure, with targets from `rows`. A criterion that cannot be judged is None."""
-    card = scorecard(panel, predictions, rows, rivals.meta_model) if len(rows) else None
+    card = scorecard(panel, predictions, rows, rivals) if len(rows) else None
     compared = [
         {"name": name, **originality(predictions, other)}
         for name, other in rivals.submissions.items()
@@ -151,7 +122,7 @@ def judge(
         "originality": compared,
         "concordance": concord,
         "data": {"rows": repr(panel), "target": panel.target_name, "is_binary": panel.is_binary},
-        "notes": panel.notes + notes,
+        "notes": panel.notes + notes + rivals.notes,
     }
 
 
@@ -166,6 +137,5 @@ def _run_in(folder: Path) -> dict[str, Any] | None:
 def _run_of(source: Any, submission: Submission) -> dict[str, Any] | None:
     """The metrics of the run that wrote this submission, if they lie beside it."""
     run = _run_in(Path(source).parent) if isinstance(source, str | Path) else None
-    return (
-        run if run and run["submission"]["fingerprint"] == fingerprint(submission.values) else None
-    )
+    own = run and (run["submission"]["fingerprint"], run["submission"].get("diagnostics"))
+    return run if own and fingerprint(submission.values) in own else None

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from nextrow.engine.program import INPUT, Program
+from nextrow.studies.eras.matrix import MIDDLE_CODE
 from nextrow.studies.eras.panel import chunks, sample
 
 # The features to multiply: (2, 7) is a product, and (4, 4, 4) a cube.
@@ -55,6 +57,32 @@ class Design:
     def through(self, function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
         """A function of these rows' inputs, a chunk at a time."""
         return np.concatenate([function(self(rows[c])) for c in chunks(len(rows), self.width)])
+
+    def before(self, model: Program) -> Program:
+        """A program from raw features to this model's answer, with the arithmetic of a call."""
+        program, ones = Program(d := len(self._centre)), np.ones(len(self._centre))
+
+        def by(op: str, source: int, values: np.ndarray) -> int:
+            return program.add(op, source, program.constant(values))
+
+        if self._is_coded:
+            centred = by("subtract", by("coalesce", INPUT, MIDDLE_CODE * ones), self._centre)
+        else:
+            standard = by("divide", by("subtract", INPUT, self._centre), self._scale)
+            limits = {"low": -_MOST_DEVIATIONS * ones, "high": _MOST_DEVIATIONS * ones}
+            centred = program.add("clip", by("coalesce", standard, 0 * ones), **limits)
+        if self._terms:
+            # A product of two takes a one as its third factor.
+            factors = by("concat", centred, ones[:1])
+            first, second, third = (
+                program.take([(*term, d)[k] for term in self._terms], factors) for k in range(3)
+            )
+            terms = program.add("multiply", first, program.add("multiply", second, third))
+            if not self._is_coded:
+                terms = by("divide", by("subtract", terms, self._term_centre), self._term_scale)
+            centred = program.add("concat", centred, terms)
+        program.attach(model, centred)
+        return program
 
     def _centred(self, values: np.ndarray) -> np.ndarray:
         if self._is_coded:

@@ -5,7 +5,7 @@ import numpy as np
 from nextrow.io.table import Table
 from nextrow.studies.eras.panel import chunks
 
-_MIDDLE_CODE, _TOP_CODE, _MISSING_CODE = 2, 4, -1
+MIDDLE_CODE, _TOP_CODE, _MISSING_CODE = 2, 4, -1
 _GROWTH = 1.25
 
 
@@ -44,9 +44,9 @@ class Matrix:
         if self._n_missing:
             fill = "the training mean"
             if self._values.dtype == np.int8:
-                fill = f"the middle value, {_MIDDLE_CODE}"
+                fill = f"the middle value, {MIDDLE_CODE}"
                 for rows in map(self._values.__getitem__, chunks(*self._values.shape)):
-                    rows[rows == _MISSING_CODE] = _MIDDLE_CODE
+                    rows[rows == _MISSING_CODE] = MIDDLE_CODE
             notes.append(f"{self._n_missing:,} missing feature values count as {fill}.")
         return self._values
 

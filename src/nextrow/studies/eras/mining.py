@@ -15,14 +15,14 @@ from scipy.special import ndtri
 
 from nextrow.progress import Report, ignore
 from nextrow.studies.eras.design import Design, Term, moments, products
-from nextrow.studies.eras.panel import chunks, sample
+from nextrow.studies.eras.panel import by_era, chunks, sample
 from nextrow.studies.eras.plan import Method
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 50_000_000
 _MOST_PAIRS, _MOST_SCREENED, _MOST_POWERS = 400, 20, 50
 _FALSE_ALARM_RATE = 0.05
 _MEASURED_ROWS = 10_000
-_LEAST_SHOWN = 5
+_LEAST_SHOWN, _N_NULL_PAIRS = 5, 200
 
 # Each kind of tree, with its number of rounds. The first is a plain decision tree.
 _TREES: list[tuple[dict[str, Any], int]] = [
@@ -60,8 +60,11 @@ def mine(
     seed: int = 0,
     n_threads: int = 1,
     report: Report = ignore,
+    *,
+    era: np.ndarray | None = None,
+    overlap: int = 1,
 ) -> Mined:
-    """Find at most `n_terms` terms, from `rows` alone."""
+    """Find at most `n_terms` terms, from `rows` alone. A target spans `overlap` of their eras."""
     n_features = features.shape[1]
     rows = sample(rows, min(_MOST_ROWS, _MOST_CELLS // n_features), seed)
     inputs, labels = Design(features, rows)(rows), target[rows]
@@ -82,6 +85,8 @@ def mine(
     # The trees saw these same rows, so the bar allows for every term that they could have put up.
     n_possible = n_features * (n_features + 3) // 2
     least_t = float(-ndtri(_FALSE_ALARM_RATE / 2 / n_possible))
+    if era is not None and overlap > 1:
+        least_t *= _widening(inputs, labels, era[rows], overlap)
     ranked: list[tuple[Term, float]] = []
     terms: list[Term] = []
     for term, t in _stepwise(inputs, labels, candidates):
@@ -96,6 +101,8 @@ def mine(
 def mine_each(
     features: np.ndarray,
     target: np.ndarray,
+    era: np.ndarray,
+    overlap: int,
     row_sets: list[np.ndarray],
     method: Method,
     n_threads: int,
@@ -107,7 +114,8 @@ def mine_each(
         report((len(found) + share_done) / len(row_sets))
 
     for rows in row_sets:
-        found.append(mine(features, target, rows, method.terms, method.seed, n_threads, report_one))
+        how = method.terms, method.seed, n_threads, report_one
+        found.append(mine(features, target, rows, *how, era=era, overlap=overlap))
     return found
 
 
@@ -147,6 +155,19 @@ def _screened(inputs: np.ndarray, labels: np.ndarray) -> list[Term]:
     first, second = np.triu_indices(len(centre), 1)
     best = np.argsort(-abs(sums[first, second]), kind="stable")[:_MOST_SCREENED]
     return list(zip(first[best].tolist(), second[best].tolist(), strict=True))
+
+
+def _widening(inputs: np.ndarray, labels: np.ndarray, era: np.ndarray, overlap: int) -> float:
+    """How much larger a t statistic runs on noise, because a stock's targets overlap.
+
+    It is measured on random pairs: their sums over neighbouring eras, against unrelated eras'.
+    """
+    pairs = np.random.default_rng(0).integers(inputs.shape[1], size=(_N_NULL_PAIRS, 2)).tolist()
+    by_eras = by_era(era, np.arange(len(era))).values()
+    sums = np.array([(labels[r] - labels[r].mean()) @ products(inputs[r], pairs) for r in by_eras])
+    near = abs(np.subtract.outer(*[np.arange(len(sums))] * 2)) < overlap
+    together, apart = (sums * (near @ sums)).sum(axis=0), (sums**2).sum(axis=0)
+    return float(np.sqrt(max(together.sum() / (apart.sum() or 1), 1)))
 
 
 def _stepwise(

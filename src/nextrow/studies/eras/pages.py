@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.metrics.skill import MIN_DAYS, SIGNIFICANCE
+from nextrow.metrics.skill import SIGNIFICANCE, least_days
 from nextrow.report.page import Page, show
 from nextrow.studies.eras import plots
 from nextrow.studies.eras.losses import COIN_LOSS
@@ -15,6 +15,7 @@ from nextrow.studies.eras.resemblance import LEAST_DISTANCE, MOST_CORRELATION, M
 
 Metrics = dict[str, Any]
 
+_TESTED = {"corr": "CORR", "neutral_corr": "neutral CORR"}
 _MOST_DENSITIES, _DENSITIES_A_ROW = 21, 7
 _OUTCOMES = {True: "Passed", False: "FAILED", None: "Not judged"}
 _FORMS = {"log loss": ".5f", "consistency": ".0%", "CORR": ".4f", "t": ".1f"}
@@ -198,6 +199,9 @@ def _scores(card: Metrics) -> dict[str, str]:
         "MMC": ("mmc", ".4f"),
         "feature exposure": ("exposure", ".2f"),
     }
+    if card["tested"] == "neutral_corr":
+        neutral = {"neutral CORR": "neutral_corr", "neutral contribution": "neutral_contribution"}
+        forms = {name: (key, ".4f") for name, key in neutral.items()} | forms
     return {name: show(card[key], form) for name, (key, form) in forms.items()}
 
 
@@ -206,10 +210,12 @@ def _verdict(metrics: Metrics) -> tuple[str, bool]:
     p_value = card and card["skill_p_value"]
     has_skill = p_value is not None and p_value < SIGNIFICANCE
     if p_value is None:
-        skill = f"Skill cannot be tested without {MIN_DAYS} eras that have a CORR."
+        overlap = card["overlap"] if card else 1
+        why = f", since each target spans {overlap} of them" * (overlap > 1)
+        skill = f"Skill cannot be tested without {least_days(overlap)} eras that have a CORR{why}."
     else:
         found = "is above zero by more than luck" if has_skill else "shows no skill beyond luck"
-        skill = f"Its CORR {found} (p = {p_value:.2g})."
+        skill = f"Its {_TESTED[card['tested']]} {found} (p = {p_value:.2g})."
     if not metrics["data"]["is_binary"]:
         return f"{skill} The target is graded, so the 2017 criteria are only a guide.", has_skill
     failed = [key.replace("_", " ") for key, passed in criteria.items() if passed is False]
@@ -220,8 +226,9 @@ def _verdict(metrics: Metrics) -> tuple[str, bool]:
     return f"{outcome} {skill}", has_skill and not failed
 
 
-def _span(eras: list[int]) -> str:
-    return f"{eras[0]}-{eras[-1]}" if len(eras) > 1 else str(eras[0])
+def _span(eras: list[int | str]) -> str:
+    to = " to " if isinstance(eras[0], str) else "-"
+    return f"{eras[0]}{to}{eras[-1]}" if len(eras) > 1 else str(eras[0])
 
 
 def _chance(share: float) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.studies.eras.calendar import EraCalendar
+
 PARTS = ("train", "validation", "test", "live")
 TRAIN, VALIDATION, TEST, LIVE = range(4)
-HIDDEN_ERA = -1
 
 _CHUNK_CELLS = 1 << 21
 
@@ -26,8 +27,7 @@ class EraTable:
         The era's number or `HIDDEN_ERA`; a place in `PARTS`; and from 0 to 1, or NaN.
     features : (n, n_features) array
         int8 if all are whole numbers from 0 to 4, and otherwise float32.
-    is_early_layout : bool
-        Eras are spelt `era1` and are months. Otherwise they are spelt `0001` and are weeks.
+    calendar : EraCalendar
     """
 
     ids: Any
@@ -36,12 +36,20 @@ class EraTable:
     target: np.ndarray
     features: np.ndarray
     feature_names: list[str]
-    target_name: str | None
-    is_early_layout: bool
+    calendar: EraCalendar
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.era)
+
+    @property
+    def target_name(self) -> str | None:
+        return self.calendar.target
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether a row is known by its ticker and date, as from version 6 on."""
+        return self.calendar.layout == "dates"
 
     @property
     def tournament(self) -> np.ndarray:
@@ -49,11 +57,19 @@ class EraTable:
         return np.flatnonzero(self.part != TRAIN)
 
     @property
+    def latest_live(self) -> np.ndarray:
+        rows = np.flatnonzero(self.part == LIVE)
+        return rows[self.era[rows] == self.era[rows].max()] if len(rows) else rows
+
+    @property
     def is_binary(self) -> bool:
         return not ((self.target > 0) & (self.target < 1)).any()
 
     def labelled(self, part: int) -> np.ndarray:
         return np.flatnonzero((self.part == part) & ~np.isnan(self.target))
+
+    def era_names(self, rows: np.ndarray) -> list[int | str]:
+        return [self.calendar.name(era) for era in np.unique(self.era[rows])]
 
     def __repr__(self) -> str:
         counts = zip(np.bincount(self.part), PARTS, strict=False)

@@ -18,7 +18,7 @@ from nextrow.progress import progress
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.settings import Overrides, override_pairs
 from nextrow.studies.eras import pages
-from nextrow.studies.eras.checking import Rivals, judge
+from nextrow.studies.eras.checking import judge
 from nextrow.studies.eras.design import term_name
 from nextrow.studies.eras.losses import loss_card
 from nextrow.studies.eras.mining import Mined, mine_each
@@ -26,12 +26,26 @@ from nextrow.studies.eras.models import Logistic, choose_model, model_name
 from nextrow.studies.eras.panel import EraTable, with_features
 from nextrow.studies.eras.plan import Method, Plan, make_plan
 from nextrow.studies.eras.reading import read_panel
+from nextrow.studies.eras.rivals import RivalSources
 from nextrow.studies.eras.scores import scorecard
 from nextrow.studies.eras.selection import Likeness, likeness
 from nextrow.studies.eras.steps import Step, Study, take_steps
-from nextrow.studies.eras.submissions import fingerprint, write_submission
+from nextrow.studies.eras.submissions import (
+    diagnostics_frame,
+    fingerprint,
+    submission_frame,
+    write_frame,
+)
+from nextrow.studies.eras.upload import check_parity, write_upload
 
-_SUBMISSIONS = "submission.csv", "submission.parquet"
+_UPLOAD = "model.pkl"
+_OUTPUTS = (
+    "submission.csv",
+    "submission.parquet",
+    "diagnostics.csv",
+    "diagnostics.parquet",
+    _UPLOAD,
+)
 _LEAST_TOURNAMENT_ROWS = 20
 # These fall between hundredths, so that each bin holds as many of the possible scores.
 _SCORE_EDGES = np.arange(-0.5, 104, 4) / 100
@@ -45,6 +59,8 @@ def run(
     overrides: Overrides = (),
     against: Any = (),
     meta_model: Any = None,
+    benchmark: str | None = None,
+    neutralizers: Any = None,
     parquet: bool = False,
     target: str | None = None,
     features: str | Sequence[str] | None = None,
@@ -52,6 +68,8 @@ def run(
     **settings: Any,
 ) -> Result:
     """Run the whole method, and write `submission.csv`, `metrics.json` and `report.html` to `out`.
+
+    Today's layouts also get `model.pkl` to upload, and version 6 gets `diagnostics.csv`.
 
     Parameters
     ----------
@@ -61,7 +79,7 @@ def run(
         The write-up's net, "logistic", any core learner's kind, or a learner of your own.
     overrides : dict, or list of "KEY=VALUE"
         The model's settings.
-    against, meta_model : optional
+    against, meta_model, benchmark, neutralizers : optional
         See `check`.
     parquet : bool
         Write `submission.parquet` instead.
@@ -71,13 +89,16 @@ def run(
     method, learner = Method.parse(settings, "eras"), choose_model(model, override_pairs(overrides))
     require("numerai_tools", "an era tournament")
     require("xgboost", "mining interactions")
-    check_outputs(out, _SUBMISSIONS)
+    check_outputs(out, _OUTPUTS)
     panel = read_panel(
         train, *tournament, target=target, features=features, decimal=decimal,
         ids_for_csv=not parquet,
     )  # fmt: skip
     plan = make_plan(panel, method)
-    rivals = Rivals.read(panel, np.zeros(len(panel)), against, meta_model, decimal)
+    sources = RivalSources(
+        (*tournament, train), against, meta_model, benchmark, neutralizers, decimal
+    )
+    rivals = sources.read(panel, np.zeros(len(panel)), plan.scored)
     scores, notes = _likeness(panel, plan, method)
     selected = scores and plan.train[scores.kept(method.keep_above)]
 
@@ -93,34 +114,59 @@ def run(
 
         has_fold = len(plan.stop) > 0 and method.terms > 0 and not isinstance(learner, Logistic)
         row_sets = [plan.train, plan.fit] if has_fold else [plan.train]
-        mined = apart("Mining the trees", "xgboost", mine_each, panel.target, row_sets, method)
+        labels = panel.target, panel.era, panel.calendar.overlap(panel.era[plan.train])
+        mined = apart("Mining the trees", "xgboost", mine_each, *labels, row_sets, method)
         asked = np.union1d(plan.validation, panel.tournament)
         study = Study(
             panel.era, panel.target, panel.feature_names, asked, plan, method, learner,
-            mined[0].terms, mined[-1].terms, selected,
+            mined[0].terms, mined[-1].terms, selected, uploaded=panel.calendar.layout != "months",
         )  # fmt: skip
-        steps = apart(f"Training {model_name(learner)}", learner.framework, take_steps, study)
+        steps, program = apart(
+            f"Training {model_name(learner)}", learner.framework, take_steps, study
+        )
 
-        predictions, name = steps[-1].predictions, _SUBMISSIONS[parquet]
+        predictions, suffix = steps[-1].predictions, ".parquet" if parquet else ".csv"
+        frames = {"submission": submission_frame(panel, predictions)}
+        if panel.is_dated:
+            frames["diagnostics"] = diagnostics_frame(panel, _out_of_sample(panel, plan, steps))
+        marks = {name: fingerprint(frame[:, -1].to_numpy()) for name, frame in frames.items()}
+        added = list(map(panel.calendar.name, steps[-1].added_eras))
         if not isinstance(learner, Logistic):
             rivals.submissions["the logistic baseline"] = steps[0].predictions
         metrics = judge(panel, predictions, plan.scored, rivals, plan.notes + notes)
         metrics |= {
             "steps": [_step_figures(panel, plan, step) for step in steps],
-            "eras": plan.eras(panel.era) | {"added": steps[-1].added_eras, "gap": plan.gap},
+            "eras": plan.eras(panel) | {"added": added, "gap": plan.gap},
             "mining": _mining_figures(mined[0], panel.feature_names),
             "selection": scores and _selection_figures(scores, method),
-            "submission": {"file": name, "fingerprint": fingerprint(predictions[panel.tournament])},
+            "submission": {
+                "file": f"submission{suffix}" if len(frames["submission"]) else None,
+                "fingerprint": marks.pop("submission"),
+                **marks,
+            },
             "config": {
                 **method.model_dump(),
                 "model": learner.model_dump(mode="json", exclude_unset=True),
             },
         }
         page = pages.run_page(metrics, panel, plan.train)
-        outputs: dict[str, Any] = dict.fromkeys(_SUBMISSIONS)
-        outputs[name] = partial(write_submission, panel=panel, predictions=predictions)
-        summary = [*pages.summary(metrics), ("Submission", str(Path(out) / name))]
+        outputs: dict[str, Any] = dict.fromkeys(_OUTPUTS)
+        outputs |= {name + suffix: partial(write_frame, f) for name, f in frames.items() if len(f)}
+        if program:
+            check_parity(program, panel, predictions)
+            outputs[_UPLOAD] = partial(
+                write_upload, program=program, feature_names=panel.feature_names
+            )
+        written = [Path(out) / name for name, write in outputs.items() if write]
+        summary = [*pages.summary(metrics), *((p.stem.capitalize(), str(p)) for p in written)]
         return publish(out, metrics, page, summary, outputs)
+
+
+def _out_of_sample(panel: EraTable, plan: Plan, steps: list[Step]) -> np.ndarray:
+    """Eras that the last step may have learned from get the predictions of the step before."""
+    unseen = steps[-2] if steps[-1].added_eras else steps[-1]
+    is_scored_or_later = panel.era >= panel.era[plan.scored].min()
+    return np.where(is_scored_or_later, steps[-1].predictions, unseen.predictions)
 
 
 def _likeness(panel: EraTable, plan: Plan, method: Method) -> tuple[Likeness | None, list[str]]:
@@ -138,8 +184,8 @@ def _likeness(panel: EraTable, plan: Plan, method: Method) -> tuple[Likeness | N
 
 def _step_figures(panel: EraTable, plan: Plan, step: Step) -> dict[str, Any]:
     """`all_validation` is in sample for a step that trained on some of those eras."""
-    scored = scorecard(panel, step.predictions, plan.scored, with_exposure=False)
-    everything = loss_card(panel.era, panel.target, step.predictions, plan.validation)
+    scored = scorecard(panel, step.predictions, plan.scored)
+    everything = loss_card(panel, step.predictions, plan.validation)
     return {
         **{key: getattr(step, key) for key in ("name", "n_rows", "n_inputs", "rounds")},
         "scored": {key: scored[key] for key in ("log_loss", "consistency", "corr", "sharpe")},

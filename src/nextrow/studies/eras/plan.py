@@ -32,7 +32,7 @@ class Method(Settings):
     worst_eras : int, optional
         How many validation eras join the training. By default, half of those that may.
     gap : int, optional
-        Eras left out before any that are judged. By default, the target's horizon.
+        Eras left out before any that are judged. By default, a little over the target's horizon.
     stop_share : float
         The last training eras that choose the number of epochs or trees.
     """
@@ -62,19 +62,20 @@ class Plan:
     gap: int
     notes: list[str]
 
-    def eras(self, era: np.ndarray) -> dict[str, Any]:
+    def eras(self, panel: EraTable) -> dict[str, Any]:
         names = "train", "fit", "stop", "validation", "addable", "scored"
-        return {name: np.unique(era[getattr(self, name)]).tolist() for name in names}
+        return {name: panel.era_names(getattr(self, name)) for name in names}
 
 
 def make_plan(panel: EraTable, method: Method) -> Plan:
-    era, gap = panel.era, _horizon(panel) if method.gap is None else method.gap
+    era, calendar = panel.era, panel.calendar
+    gap = calendar.usual_gap if method.gap is None else method.gap
     labelled, validation, notes = panel.labelled(TRAIN), panel.labelled(VALIDATION), []
     if not len(labelled):
         raise NextrowError(f"no training row has a value in {panel.target_name!r}")
 
     def before(rows: np.ndarray, later: np.ndarray) -> np.ndarray:
-        return rows[era[rows] < era[later].min() - gap]
+        return rows[era[rows] < era[later].min() - gap * calendar.era_length]
 
     def last(rows: np.ndarray, share: float) -> np.ndarray:
         eras = np.unique(era[rows])
@@ -83,16 +84,16 @@ def make_plan(panel: EraTable, method: Method) -> Plan:
     if not len(validation):
         validation = last(labelled, _HELD_OUT_SHARE)
         notes.append(
-            f"No validation row has a target, so the training eras from {era[validation].min()} "
-            "on stand in for them."
+            "No validation row has a target, so the training eras from "
+            f"{panel.era_names(validation)[0]} on stand in for them."
         )
     train = before(labelled, validation)
     if len(train) < _LEAST_ROWS:
+        first, eras = panel.era_names(validation)[0], panel.era_names(labelled)
         raise NextrowError(
-            f"training needs {_LEAST_ROWS} rows that come before validation era "
-            f"{era[validation].min()} and a gap of {gap}, and there are {len(train)} (the training "
-            f"eras are {era[labelled].min()}-{era[labelled].max()}); give more eras, or a "
-            "smaller --gap"
+            f"training needs {_LEAST_ROWS} rows that come before validation era {first} and a gap "
+            f"of {gap}, and there are {len(train)} (the training eras are {eras[0]} to "
+            f"{eras[-1]}); give more eras, or a smaller --gap"
         )
     if np.ptp(panel.target[train]) == 0:
         raise NextrowError(f"{panel.target_name!r} is the same in every training row")
@@ -120,10 +121,3 @@ def make_plan(panel: EraTable, method: Method) -> Plan:
         if method.worst_eras is None:
             notes.append("There are too few validation eras to add the worst to training.")
     return Plan(train, fit, stop, validation, addable, scored, gap, notes)
-
-
-def _horizon(panel: EraTable) -> int:
-    """Early eras are months. Today's are weeks, and targets look 20 or 60 trading days ahead."""
-    if panel.is_early_layout:
-        return 1
-    return 12 if str(panel.target_name).endswith("_60") else 4

@@ -72,21 +72,22 @@ def plot_selection(axes: Axes, metrics: dict[str, Any]) -> None:
 def plot_eras(pair: Sequence[Axes], metrics: dict[str, Any]) -> None:
     """Each scored era's log loss on the first axes, and its CORR on the second."""
     eras, (upper, lower) = metrics["validation"]["eras"], pair
-    numbers, loss, corr = (
-        np.array([era[key] for era in eras], float) for key in ("era", "log_loss", "corr")
-    )
+    tested, is_dated = metrics["validation"]["tested"], isinstance(eras[0]["era"], str)
+    numbers = np.array([era["era"] for era in eras], "M8[D]" if is_dated else float)
+    loss, corr = (np.array([era[key] for era in eras], float) for key in ("log_loss", tested))
+    step = 7 if is_dated else 1
     colours = [BLUE if beats_coin(value) else ORANGE for value in loss]
     upper.use_sticky_edges = False
-    upper.bar(numbers, loss - COIN_LOSS, bottom=COIN_LOSS, color=colours)
+    upper.bar(numbers, loss - COIN_LOSS, 0.8 * step, bottom=COIN_LOSS, color=colours)
     upper.axhline(COIN_LOSS, color="black", linewidth=0.6)
     upper.ticklabel_format(axis="y", useOffset=False)
     upper.set_ylabel("log loss, from ln 2")
-    lower.bar(numbers, corr, color=[BLUE if value > 0 else ORANGE for value in corr])
+    lower.bar(numbers, corr, 0.8 * step, color=[BLUE if value > 0 else ORANGE for value in corr])
     lower.axhline(0, color="black", linewidth=0.6)
-    lower.set(xlabel="era", ylabel="CORR")
+    lower.set(xlabel="era", ylabel=tested.replace("_", " ").replace("corr", "CORR"))
     for axes in pair:
-        axes.set_xlim(numbers[0] - 1, numbers[-1] + 1)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+        axes.set_xlim(numbers[0] - step, numbers[-1] + step)
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True))
 
 
 def _label(name: str, most: int) -> str:

@@ -1,6 +1,9 @@
 """Read the 2017, 2018 and present-day layouts into one panel."""
 
+import json
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +15,12 @@ from nextrow.engine.errors import NextrowError
 from nextrow.io.sources import open_table
 from nextrow.io.table import Decimal, Table
 from nextrow.io.writing import is_formula
+from nextrow.studies.eras import keys
+from nextrow.studies.eras.calendar import HIDDEN_ERA, EraCalendar
 from nextrow.studies.eras.matrix import Matrix
-from nextrow.studies.eras.panel import HIDDEN_ERA, LIVE, PARTS, TRAIN, VALIDATION, EraTable
+from nextrow.studies.eras.panel import LIVE, PARTS, TRAIN, VALIDATION, EraTable
+
+_FEATURE_SETS, _TEXT_FEATURE = "features.json", "feature_country"
 
 
 class _File(NamedTuple):
@@ -23,7 +30,7 @@ class _File(NamedTuple):
     era: np.ndarray
     part: np.ndarray
     target: np.ndarray
-    is_early_layout: bool
+    layout: Any
 
 
 def read_panel(
@@ -45,19 +52,23 @@ def read_panel(
     target : str, optional
         By default `target`, or else the first `target_*`. "bernie" finds `target_bernie`.
     features : names or patterns, optional
-        By default `feature*`.
+        By default `feature*`. A name such as "small" is a set in the `features.json` beside the
+        first file.
     ids_for_csv : bool
         Refuse a tournament id that a spreadsheet would run as a formula.
     """
     if decimal not in (None, ".", ","):
         raise NextrowError(f"the decimal mark is {decimal!r}; it must be . or ,")
-    tables = [open_table(source, decimal) for source in (train, *tournament) if source is not None]
+    sources = [source for source in (train, *tournament) if source is not None]
+    tables = [open_table(source, decimal) for source in sources]
     if not tables:
         raise NextrowError("give at least one table")
     notes: list[str] = []
-    names, target = _feature_names(tables[0], features), _target_name(tables, target, notes)
+    first_keys = keys.key_columns(tables[0])
+    names = _feature_names(tables[0], features, beside(sources[:1], _FEATURE_SETS), notes)
+    target = _target_name(tables, target, notes)
     for table in tables:
-        table.require(["id", "era", *names])
+        table.require([*first_keys, *names])
     if train is not None and not (target and tables[0].find(target)):
         tables[0].require([target or "target"], "; name the column to learn with --target")
 
@@ -74,7 +85,7 @@ def read_panel(
                 "it; rename it, or write the submission with --parquet"
             )
             runs = is_formula(file.ids).to_numpy() & (file.part != TRAIN)
-            table.refuse(runs, file.lines, "id", cause)
+            table.refuse(runs, file.lines, keys.key_columns(table)[0], cause)
 
     era, part, labels = (
         np.concatenate([getattr(file, name) for file in files])
@@ -86,34 +97,53 @@ def read_panel(
             "it has no validation, test or live rows; give the training file first, and then the "
             "tournament's"
         )
-    _refuse_repeats(files, ids, np.where(part == TRAIN, era, HIDDEN_ERA))
+    calendar = EraCalendar(files[0].layout, target)
+    is_by_era = (part == TRAIN) | (calendar.layout == "dates")
+    _refuse_repeats(files, ids, np.where(is_by_era, era, HIDDEN_ERA))
     if n_unlabelled := np.isnan(labels[part <= VALIDATION]).sum():
         notes.append(f"{n_unlabelled:,} training or validation rows have no target to use.")
     values = matrix.finish(notes)
-    return EraTable(ids, era, part, labels, values, names, target, files[0].is_early_layout, notes)
+    return EraTable(ids, era, part, labels, values, names, calendar, notes)
 
 
-def read_ids(table: Table, column: pl.Series, lines: np.ndarray) -> pl.Series:
-    if column.dtype.is_nested():
-        raise table.error(f"it holds {column.dtype}, not ids", column=column.name)
-    ids = column.cast(pl.String)
-    is_blank = ids.str.strip_chars().fill_null("") == ""
-    table.refuse(is_blank.to_numpy(), lines, column.name, "the id is missing")
-    return ids.alias("id")
+def beside(sources: Sequence[Any], name: str) -> Path | None:
+    """The file of this name in the folder of any of these, as Numerai's downloads lie."""
+    paths = (Path(s).parent / name for s in sources if isinstance(s, str | os.PathLike))
+    return next(filter(Path.is_file, paths), None)
 
 
-def _feature_names(table: Table, patterns: str | Sequence[str] | None) -> list[str]:
-    table.require(["id", "era"])
+def _feature_names(
+    table: Table, patterns: str | Sequence[str] | None, sets_file: Path | None, notes: list[str]
+) -> list[str]:
     if isinstance(patterns, str):
         patterns = [pattern.strip() for pattern in patterns.split(",")]
-    keys = list(map(column_key, table.columns))
-    if not patterns and not any(key.startswith("feature") for key in keys):
+    columns = list(map(column_key, table.columns))
+    if not patterns and not any(key.startswith("feature") for key in columns):
         raise table.error(
             f"no column is called feature*; name the features with --features, such as "
             f"--features 'a,b,lag_*' (it has {some_of(table.columns)})"
         )
-    reserved = {"id", "era", "data_type", *(key for key in keys if key.startswith("target"))}
-    return [column_key(n) for n in named_features(table, tuple(patterns or ["feature*"]), reserved)]
+    chosen = [n for p in patterns or ["feature*"] for n in _set_or_itself(p, table, sets_file)]
+    reserved = keys.KEYS | {key for key in columns if key.startswith("target")}
+    names = [column_key(name) for name in named_features(table, tuple(chosen), reserved)]
+    if _TEXT_FEATURE in names and len(names) > 1:
+        names.remove(_TEXT_FEATURE)
+        notes.append(f"{_TEXT_FEATURE} is text, and is not used.")
+    return names
+
+
+def _set_or_itself(name: str, table: Table, sets_file: Path | None) -> list[str]:
+    if table.find(name) or set(name) & set("*?["):
+        return [name]
+    if sets_file is None:
+        return table.require([name], f"; a feature set needs {_FEATURE_SETS} in the same folder")
+    try:
+        sets = json.loads(sets_file.read_bytes())["feature_sets"]
+        if name in sets:
+            return [str(feature) for feature in sets[name]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise NextrowError(f"{sets_file}: cannot read its feature_sets ({error})") from None
+    return table.require([name], f"; the feature sets are {some_of(list(sets), 12)}")
 
 
 def _target_name(tables: list[Table], given: str | None, notes: list[str]) -> str | None:
@@ -134,7 +164,7 @@ def _target_name(tables: list[Table], given: str | None, notes: list[str]) -> st
 def _read(
     table: Table, names: list[str], target: str | None, labelled_part: int, matrix: Matrix
 ) -> _File:
-    id_column, era_column, *features = table.require(["id", "era", *names])
+    (id_column, era_column), features = keys.key_columns(table), table.require(names)
     part_column, target_column = table.find("data_type"), target and table.find(target)
     if target in names:
         raise table.error("the target cannot be a feature too", column=str(target))
@@ -156,39 +186,28 @@ def _read(
         table.refuse((labels < 0) | (labels > 1), lines, target_column, cause)
     if part_column:
         codes = {name: code for code, name in enumerate(PARTS)}
-        found = _tidy(frame[part_column]).replace_strict(codes, default=None, return_dtype=pl.Int8)
-        _refuse_unread(table, frame[part_column], found, lines, f"one of {', '.join(PARTS)}")
+        found = keys.tidy(frame[part_column]).replace_strict(
+            codes, default=None, return_dtype=pl.Int8
+        )
+        keys.refuse_unread(table, frame[part_column], found, lines, f"one of {', '.join(PARTS)}")
         part = found.to_numpy(writable=True)
     else:
         part = np.where(np.isnan(labels), LIVE, labelled_part).astype(np.int8)
     labels[part > VALIDATION] = np.nan
 
-    text = _tidy(frame[era_column])
-    number = text.str.extract(r"^(?:era[ _]?)?(\d{1,9}|x)(?:\.0+)?$").replace("x", str(HIDDEN_ERA))
-    _refuse_unread(table, frame[era_column], number, lines, "an era such as era1, 0001 or eraX")
-    era = number.cast(pl.Int64).to_numpy()
+    era = keys.read_eras(table, frame[era_column], lines)
     cause = "a row with a target needs a numbered era"
     table.refuse((era == HIDDEN_ERA) & ~np.isnan(labels), lines, era_column, cause)
-    ids = read_ids(table, frame[id_column], lines)
-    return _File(table, lines, ids, era, part, labels, text[0].startswith("era"))
-
-
-def _tidy(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String).str.strip_chars().str.to_lowercase()
-
-
-def _refuse_unread(
-    table: Table, given: pl.Series, read: pl.Series, lines: np.ndarray, expected: str
-) -> None:
-    for row in read.is_null().arg_true()[:1]:
-        value = "an empty cell" if given[row] in (None, "") else repr(str(given[row])[:40])
-        raise table.error(f"{value} is not {expected}", lines[row], given.name)
+    ids = keys.read_ids(table, frame[id_column], lines)
+    is_early = keys.tidy(frame[era_column][:1])[0].startswith("era")
+    layout = "dates" if keys.is_dated(table) else "months" if is_early else "weeks"
+    return _File(table, lines, ids, era, part, labels, layout)
 
 
 def _refuse_repeats(files: list[_File], ids: pl.Series, group: np.ndarray) -> None:
-    """An id stands once in the tournament, and once in each training era."""
-    keys = pl.DataFrame({"id": ids.str.strip_chars(), "group": group})
-    for row in (~keys.to_struct().is_first_distinct()).arg_true()[:1]:
+    """An id stands once in the tournament, and once in each training era or on each date."""
+    pairs = pl.DataFrame({"id": ids.str.strip_chars(), "group": group})
+    for row in (~pairs.to_struct().is_first_distinct()).arg_true()[:1]:
         place = row
         for file in files:
             if place < len(file.lines):

@@ -11,66 +11,74 @@ from nextrow.progress import progress
 from nextrow.studies.eras.design import moments
 from nextrow.studies.eras.losses import loss_card
 from nextrow.studies.eras.panel import EraTable, by_era
+from nextrow.studies.eras.rivals import Rivals
 
-# numerai-tools refuses a meta model that lacks over a fifth of an era's ids.
-_LEAST_META_SHARE = 0.8
+_SCORES = "corr", "fnc", "mmc", "exposure", "neutral_corr", "neutral_contribution"
+# numerai-tools refuses a meta model or neutralisers that lack over a fifth of an era's ids.
+_LEAST_KNOWN_SHARE = 0.8
 
 
 def scorecard(
-    panel: EraTable,
-    predictions: np.ndarray,
-    rows: np.ndarray,
-    meta_model: np.ndarray | None = None,
-    *,
-    with_exposure: bool = True,
+    panel: EraTable, predictions: np.ndarray, rows: np.ndarray, rivals: Rivals | None = None
 ) -> dict[str, Any]:
     """All figures that need a target: means over the eras, and each era's under `eras`.
 
-    A score that an era cannot have, as for constant predictions, is None and is not averaged.
+    Without `rivals`, only the quick ones. A score that an era cannot have, as for constant
+    predictions, is None and is not averaged.
     """
     from numerai_tools import scoring
 
-    card = loss_card(panel.era, panel.target, predictions, rows)
-    eras, with_rows = card["eras"], by_era(panel.era, rows).values()
+    card = loss_card(panel, predictions, rows)
+    eras, with_rows = card.pop("eras"), by_era(panel.era, rows).values()
     with progress("Scoring the eras") as report:
         for n_done, (figures, own) in enumerate(zip(eras, with_rows, strict=True), start=1):
-            features = panel.features[own] if with_exposure else None
-            meta = None if meta_model is None else meta_model[own]
-            found = _era_scores(panel.target[own], predictions[own], features, meta)
-            figures |= {key: _finite(found.get(key)) for key in ("corr", "fnc", "mmc", "exposure")}
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                found = _era_scores(panel, predictions[own], own, rivals)
+            figures |= {key: _finite(found.get(key)) for key in _SCORES}
             report(n_done / len(eras))
 
-    def series(key: str) -> np.ndarray:
-        return np.array([figures[key] for figures in eras if figures[key] is not None])
-
-    for key in ("corr", "fnc", "mmc", "exposure"):
-        card[key] = float(series(key).mean()) if len(series(key)) else None
-    corr = series("corr")
-    test = mean_test(corr) if len(corr) else None
-    card["sharpe"] = float(scoring.sharpe_ratio(corr)) if len(set(corr)) > 1 else None
-    card["skill_p_value"] = test and test.p_value
-    card["eras"] = card.pop("eras")
-    return card
+    series = {key: np.array([e[key] for e in eras if e[key] is not None]) for key in _SCORES}
+    card |= {key: float(values.mean()) if len(values) else None for key, values in series.items()}
+    # Where Numerai pays for the neutral score, that is the one to test.
+    card["tested"] = "neutral_corr" if len(series["neutral_corr"]) else "corr"
+    tested = series[card["tested"]]
+    test = mean_test(tested, card["overlap"]) if len(tested) else None
+    sharpe = float(scoring.sharpe_ratio(tested)) if len(set(tested)) > 1 else None
+    return card | {"sharpe": sharpe, "skill_p_value": test and test.p_value, "eras": eras}
 
 
 def _era_scores(
-    target: np.ndarray, values: np.ndarray, features: np.ndarray | None, meta: np.ndarray | None
+    panel: EraTable, values: np.ndarray, rows: np.ndarray, rivals: Rivals | None
 ) -> dict[str, float]:
     from numerai_tools import scoring
 
-    if np.ptp(values) == 0 or np.ptp(target) == 0:
+    if np.ptp(values) == 0 or np.ptp(panel.target[rows]) == 0:
         return {}
     # Tied predictions keep one rank, so positions can stand for the ids.
-    targets = pd.Series(target, dtype=float, name="target")
+    targets = pd.Series(panel.target[rows], dtype=float, name="target")
     predictions = pd.DataFrame({"prediction": values})
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        scores = {"corr": scoring.numerai_corr(predictions, targets).iloc[0]}
-        if meta is not None and np.mean(~np.isnan(meta)) >= _LEAST_META_SHARE:
-            mmc = scoring.correlation_contribution(predictions, pd.Series(meta), targets)
-            scores["mmc"] = mmc.iloc[0]
-        if features is not None:
-            scores |= _feature_scores(targets, predictions, features)
-    return scores
+    scores = {"corr": scoring.numerai_corr(predictions, targets).iloc[0]}
+    if rivals is None:
+        return scores
+
+    def covers_the_era(*parts: Any) -> bool:
+        return len(pd.concat(parts, axis=1).dropna()) >= _LEAST_KNOWN_SHARE * len(rows)
+
+    meta = pd.Series(
+        np.nan if rivals.meta_model is None else rivals.meta_model[rows], targets.index
+    )
+    if covers_the_era(meta):
+        scores["mmc"] = scoring.correlation_contribution(predictions, meta, targets).iloc[0]
+    if rivals.neutralizers:
+        known = pd.DataFrame(rivals.neutralizers.of(rows), dtype=float).dropna()
+        if covers_the_era(known):
+            scores["neutral_corr"] = scoring.neutral_correlation(predictions, known, targets).iloc[
+                0
+            ]
+        if covers_the_era(known, meta):
+            contribution = scoring.neutral_contribution(predictions, meta, known, targets)
+            scores["neutral_contribution"] = contribution.iloc[0]
+    return scores | _feature_scores(targets, predictions, panel.features[rows])
 
 
 def _feature_scores(targets: Any, predictions: Any, features: np.ndarray) -> dict[str, float]:

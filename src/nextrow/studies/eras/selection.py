@@ -9,8 +9,9 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from nextrow.progress import Report, ignore
+from nextrow.studies.eras.calendar import HIDDEN_ERA
 from nextrow.studies.eras.design import moments
-from nextrow.studies.eras.panel import HIDDEN_ERA, chunks, sample
+from nextrow.studies.eras.panel import chunks, sample
 
 LEAST_KEPT_SHARE = 0.1
 

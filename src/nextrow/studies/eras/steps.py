@@ -1,13 +1,15 @@
 """The write-up's steps, each of which adds one idea to the step before."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from nextrow.engine.errors import NextrowError
+from nextrow.engine.program import Program
 from nextrow.features.transform import Column
 from nextrow.models.learner import Examples, Learner, Training
 from nextrow.models.nets import NetLearner
@@ -31,6 +33,7 @@ class Step(NamedTuple):
     n_inputs: int
     rounds: int
     predictions: np.ndarray
+    export: Callable[[], Program] | None
     added_eras: Sequence[int] = ()
 
 
@@ -58,10 +61,13 @@ class Study:
     terms: list[Term]
     fold_terms: list[Term]
     selected: np.ndarray | None
+    uploaded: bool
 
 
-def take_steps(features: np.ndarray, study: Study, n_threads: int, report: Report) -> list[Step]:
-    """The last step's predictions are the submission."""
+def take_steps(
+    features: np.ndarray, study: Study, n_threads: int, report: Report
+) -> tuple[list[Step], Program | None]:
+    """The last step's predictions are the submission. Its program is given if it is `uploaded`."""
     plan, model, rows = study.plan, study.model, study.plan.train
     is_logistic = isinstance(model, Logistic)
     baseline = model if is_logistic else Logistic()
@@ -85,7 +91,8 @@ def take_steps(features: np.ndarray, study: Study, n_threads: int, report: Repor
         rows = np.concatenate([rows, *(eras[number] for number in worst)])
         step = fitter.step("with the worst eras", model, rows, study.terms, rounds)
         steps.append(step._replace(added_eras=worst))
-    return steps
+    export = steps[-1].export if study.uploaded else None
+    return [step._replace(export=None) for step in steps], export() if export else None
 
 
 @dataclass
@@ -136,7 +143,12 @@ class _Fitter:
             # Rounded as in the file, so that a check of the file gives the same figures.
             answers = answers.clip(_LEAST_PREDICTION, 1 - _LEAST_PREDICTION).round(_DECIMALS)
             predictions[study.asked] = answers
-        return Step(name, len(rows), design.width, fitted.rounds, predictions)
+        export = partial(_exported, design, fitted.export)
+        return Step(name, len(rows), design.width, fitted.rounds, predictions, export)
+
+
+def _exported(design: Design, export: Callable[[], Program]) -> Program:
+    return design.before(export())
 
 
 def _with_batch_size(model: Learner, n_rows: int) -> Learner:

@@ -20,6 +20,7 @@ PRODUCT, SQUARE, LINEAR, SHIFTED = (2, 7), 4, [0, 1, 5], [9, 10, 11, 12]
 
 _N_FACTORS, _FACTOR_SHARE = 4, 0.3
 _HIDDEN_ERAS = 4
+_FIRST_FRIDAY = np.datetime64("2010-01-01")
 _MOST_CELLS, _MOST_ERA_CELLS = 10_000_000_000, 50_000_000
 _TARGETS_OF_2018 = "bernie", "charles", "elizabeth", "jordan", "ken"
 # Features fall equally in five bins, and today's target has 5, 20, 50, 20 and 5 percent.
@@ -42,7 +43,7 @@ class Tournament(Settings):
         the linear part of the signal is reversed.
     """
 
-    layout: Literal["2017", "2018", "today"] = "2017"
+    layout: Literal["2017", "2018", "today", "v6"] = "2017"
     eras: int = Field(default=48, ge=1, le=5000)
     validation_eras: int = Field(default=24, ge=1, le=5000)
     rows: int = Field(default=1000, ge=1)
@@ -70,8 +71,15 @@ class Tournament(Settings):
         values[SHIFTED] += 2 * is_shifted
 
         columns: dict[str, Any] = {"id": [f"n{era:05}{row:010x}" for row in range(self.rows)]}
-        if self.layout == "today":
+        if self.layout in ("today", "v6"):
             columns |= {"era": "X" if part == "live" else f"{era:04}", "data_type": part}
+            if self.layout == "v6":
+                columns = {
+                    "numerai_ticker": [f"S{row} US" for row in range(self.rows)],
+                    "date": str(_FIRST_FRIDAY + 7 * era),
+                    "data_type": part,
+                    "feature_country": "US",
+                }
             codes = sum((values > edge).view(np.int8) for edge in _FEATURE_EDGES.tolist())
             noisy = logits / 2 + rng.standard_normal(self.rows)
             targets = {"target": np.searchsorted(_TARGET_EDGES, noisy) / 4}
@@ -108,7 +116,7 @@ def make_tournament(out: PathLike = "data/eras", **settings: Any) -> Files:
             f"that is {n_cells:,} values in each of {n_eras:,} eras; the limits are "
             f"{_MOST_ERA_CELLS:,} in one and {_MOST_CELLS:,} in all"
         )
-    suffix = ".parquet" if tournament.layout == "today" else ".csv"
+    suffix = ".parquet" if tournament.layout in ("today", "v6") else ".csv"
     names = [f"{name}{suffix}" for name in Files._fields]
     with replacing_all(Path(out), names) as drafts, progress("Writing eras") as report:
 
