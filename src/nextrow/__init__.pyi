@@ -36,11 +36,13 @@ from .models.keras.learners import KerasLearner as KerasLearner
 from .models.keras.learners import PlainMLP as PlainMLP
 from .models.keras.learners import SpikeFilterResNet as SpikeFilterResNet
 from .models.outside import make_bundle as make_bundle
+from .models.ridge import Ridge as Ridge
 from .models.torch.learners import ResidualMLP as ResidualMLP
 from .models.torch.learners import SpikeNet as SpikeNet
 from .models.torch.learners import SupervisedAutoencoder as SupervisedAutoencoder
 from .models.torch.learners import TabM as TabM
 from .models.torch.learners import TorchLearner as TorchLearner
+from .models.trees.boosters import CatBoost as CatBoost
 from .models.trees.boosters import LightGBM as LightGBM
 from .models.trees.boosters import XGBoost as XGBoost
 from .research.auditing import audit as audit

@@ -56,7 +56,7 @@ def test_the_seed_and_the_rounds_decide_the_result(kind):
     first, again, other = (fit.predict(train.features) for fit in fits)
     assert fits[0].rounds == 2
     np.testing.assert_array_equal(first, again)
-    assert (first != other).any()
+    assert (first != other).any() == (kind != "ridge")  # which draws nothing at random
 
 
 def test_it_stops_early_when_learning_hurts(kind):

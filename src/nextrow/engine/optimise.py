@@ -43,14 +43,17 @@ def fold_scaling(program: Program) -> Program:
     return folded
 
 
-def use_int16(program: Program, sample: np.ndarray) -> Program:
-    """Keep as int16 each dense layer that can be without moving the answers for `sample`."""
+def use_int16(program: Program, sample: np.ndarray, unit: float = 1.0) -> Program:
+    """Keep as int16 each dense layer that can be without moving the answers for `sample`.
+
+    `unit` is the size of the answers, such as a label's root mean square.
+    """
     layers = [number for number, node in enumerate(program.nodes) if node.op == "dense"]
     if not layers or len(sample) == 0:
         return program
     exact = Machine(Tables(program)).answer(sample)
     # Outputs on a small scale, such as returns, get a tighter bound.
-    tolerance = np.minimum(INT16_TOLERANCE, _INT16_SHARE_OF_SPREAD * exact.std(axis=0))
+    tolerance = np.minimum(INT16_TOLERANCE * unit, _INT16_SHARE_OF_SPREAD * exact.std(axis=0))
 
     def holds(chosen: Collection[int]) -> bool:
         answers = Machine(Tables(_with_int16(program, chosen))).answer(sample)

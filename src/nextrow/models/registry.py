@@ -7,8 +7,9 @@ from pydantic import SerializeAsAny
 from nextrow.extras import require
 from nextrow.models.keras.learners import AutoencoderMLP, FilterResNet, PlainMLP, SpikeFilterResNet
 from nextrow.models.learner import Learner
+from nextrow.models.ridge import Ridge
 from nextrow.models.torch.learners import ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM
-from nextrow.models.trees.boosters import LightGBM, XGBoost
+from nextrow.models.trees.boosters import CatBoost, LightGBM, XGBoost
 from nextrow.settings import by_kind
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -16,7 +17,7 @@ LEARNERS: dict[str, type[Learner]] = {
     for learner in (
         ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM,
         PlainMLP, AutoencoderMLP, FilterResNet, SpikeFilterResNet,
-        LightGBM, XGBoost,
+        LightGBM, XGBoost, CatBoost, Ridge,
     )
 }  # fmt: skip
 AnyLearner = Annotated[SerializeAsAny[Learner], by_kind(lambda: LEARNERS)]
