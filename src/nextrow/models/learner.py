@@ -20,8 +20,20 @@ from nextrow.progress import Report, ignore
 from nextrow.settings import Kinded
 
 
+class RowKeys(NamedTuple):
+    """For rows in time order: each one's day, the number of its time step, and its symbol."""
+
+    day: np.ndarray
+    step: np.ndarray
+    symbol: np.ndarray
+
+    @classmethod
+    def of_one_series(cls, day: np.ndarray) -> "RowKeys":
+        return cls(day, np.arange(len(day)), np.zeros(len(day), np.int32))
+
+
 class Examples(NamedTuple):
-    """Rows in time order. All but `day` are float32, though `features` may be int8.
+    """Rows in time order. All but the keys are float32, though `features` may be int8.
 
     Attributes
     ----------
@@ -30,6 +42,8 @@ class Examples(NamedTuple):
         Each row's weight in the loss.
     day, gain : (n,) arrays
         Its day, and the weight x resp that trading it earns.
+    step, symbol : (n,) arrays or None
+        The number of its time step, and its symbol, if rows come in steps.
     """
 
     features: np.ndarray
@@ -37,9 +51,17 @@ class Examples(NamedTuple):
     weights: np.ndarray
     day: np.ndarray
     gain: np.ndarray
+    step: np.ndarray | None = None
+    symbol: np.ndarray | None = None
+
+    @property
+    def keys(self) -> RowKeys:
+        if self.step is None or self.symbol is None:
+            return RowKeys.of_one_series(self.day)
+        return RowKeys(self.day, self.step, self.symbol)
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(*(column.take(rows, axis=0) for column in self))
+        return self._make(None if column is None else column.take(rows, axis=0) for column in self)
 
 
 @dataclass(frozen=True)
@@ -80,7 +102,9 @@ class Training:
     def target_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each target's mean and standard deviation over the training rows."""
         # In float64, since float32 sums down many rows stall, and a column at a time for memory.
-        moments = [(c.mean(dtype=float), c.std(dtype=float)) for c in self.train.targets.T]
+        counts = self.train.weights > 0
+        columns = (column[counts] for column in self.train.targets.T)
+        moments = [(c.mean(dtype=float), c.std(dtype=float)) for c in columns]
         mean, std = np.transpose(moments)
         return mean.astype(np.float32), std.clip(1e-12).astype(np.float32)
 
@@ -143,6 +167,8 @@ class Fitted(NamedTuple):
 
     `native` is the library's own object, such as a Torch module or a booster. With one model for
     each target, it is a list of them.
+
+    A model that looks at other rows also has `predict_with_keys`, which takes their `RowKeys`.
     """
 
     predict: Callable[[np.ndarray], np.ndarray]
@@ -151,6 +177,7 @@ class Fitted(NamedTuple):
     split_gains: Callable[[], np.ndarray] | None = None
     native: Any = None
     curves: Curves = Curves()
+    predict_with_keys: Callable[[np.ndarray, RowKeys], np.ndarray] | None = None
 
 
 class Learner(Kinded):
@@ -182,6 +209,14 @@ class Learner(Kinded):
     per_side: str | None = None
     regime: Literal["all", "regular", "busy"] = "all"
     n_members: int | None = Field(default=None, ge=1)
+
+    def context(self, keys: RowKeys) -> Literal["row", "day", "history"]:
+        """What it must see to answer a row, if its training rows have these keys.
+
+        With "day" it is given every row of its days, and with "history" all earlier rows too.
+        Those that it is not to learn from have a weight of zero.
+        """
+        return "row"
 
     @abstractmethod
     def fit(self, training: Training) -> Fitted: ...

@@ -17,7 +17,7 @@ from nextrow.features.scaling import Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.features.targets import Task
 from nextrow.models.fine_tuning import FineTuning
-from nextrow.models.learner import Curves, Examples, Fitted, Learner, Training
+from nextrow.models.learner import Curves, Examples, Fitted, Learner, RowKeys, Training
 from nextrow.models.library_programs import library_program
 
 Dropout = Annotated[float, Field(ge=0, lt=1)]
@@ -53,6 +53,17 @@ class Trainer(ABC):
     @abstractmethod
     def export(self) -> Program:
         """The program for `outputs`."""
+
+    def batches(
+        self, train: Examples, size: int, rng: np.random.Generator
+    ) -> Iterator[tuple[float, Examples]]:
+        """One epoch's batches for `step`, each with the share of the epoch that comes before it."""
+        return _batches(train, size, rng)
+
+    def all_outputs(self, features: np.ndarray, keys: RowKeys | None) -> np.ndarray:
+        """`outputs` for any number of rows."""
+        parts = np.array_split(features, max(1, math.ceil(len(features) / _PREDICT_ROWS)))
+        return np.concatenate([self.outputs(_as_floats(part)) for part in parts])
 
 
 class NetLearner(Learner):
@@ -106,9 +117,8 @@ class NetLearner(Learner):
             targets = (train.targets - centre) / scale
         train, trainer = train._replace(targets=targets), self.trainer(training)
 
-        def predict(features: np.ndarray) -> np.ndarray:
-            parts = np.array_split(features, max(1, math.ceil(len(features) / _PREDICT_ROWS)))
-            outputs = np.concatenate([trainer.outputs(_as_floats(part)) for part in parts])
+        def predict(features: np.ndarray, keys: RowKeys | None = None) -> np.ndarray:
+            outputs = trainer.all_outputs(features, keys)
             if outputs.shape != (len(features), training.n_targets):
                 raise NextrowError(
                     f"the net gives {outputs.shape[1:]} for a row, and there are "
@@ -129,10 +139,11 @@ class NetLearner(Learner):
             return program
 
         def stop_loss() -> float:
-            return training.stop_loss(predict(stop.features)) if stop else -math.inf
+            return training.stop_loss(predict(stop.features, stop.keys)) if stop else -math.inf
 
         rounds, curves = self._train(trainer, train, training, stop_loss)
-        return Fitted(predict, export, rounds, native=trainer.net, curves=curves)
+        with_keys = None if self.context(train.keys) == "row" else predict
+        return Fitted(predict, export, rounds, None, trainer.net, curves, with_keys)
 
     def _train(
         self, trainer: Trainer, train: Examples, training: Training, stop_loss: Callable[[], float]
@@ -143,7 +154,7 @@ class NetLearner(Learner):
         train_losses, stop_losses = [], []
         for epoch in range(n_epochs):
             losses = []
-            for share, batch in _batches(train, self.batch_size, rng):
+            for share, batch in trainer.batches(train, self.batch_size, rng):
                 losses.append(trainer.step(batch, self.learning_rate_at(epoch + share)))
                 if not math.isfinite(losses[-1]):
                     raise NextrowError(

@@ -198,6 +198,8 @@ def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
         raise UnsupportedModelError(f"the engine lacks the mask that {name} is given")
     if isinstance(operation, _IDENTITIES) and _is_idle(operation):
         return args[0]
+    if hasattr(operation, "add_to_program"):
+        return operation.add_to_program(b, *args)
     if is_keras_own and name == "Activation":
         return _activate(b, operation.activation, args[0])
     if is_keras_own and name == "Dense":

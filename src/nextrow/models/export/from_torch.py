@@ -84,6 +84,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     },
     "addmm": lambda b, bias, x, matrix: b.matrix_product(x, matrix, bias),
     "mm": Builder.matrix_product,
+    "engine_recurrent": Builder.recurrent,
+    "engine_attention": Builder.attention,
     "bmm": Builder.matrix_product,
     "embedding": lambda b, table, codes, *training_options: b.embed(codes, table),
     "mv": lambda b, x, vector: Symbol(b.matrix_product(x, vector[:, None]).ids[:, 0]),

@@ -98,6 +98,15 @@ class Builder:
     def embed(self, codes: Symbol, table: np.ndarray) -> Symbol:
         return self._apply("embed", codes, shape=(*codes.shape, -1), table=table)
 
+    def recurrent(
+        self, given: Symbol, weight: np.ndarray, bias: np.ndarray, cell: str, restarts: bool
+    ) -> Symbol:
+        values = {"weight": weight, "bias": bias, "cell": cell, "restarts": restarts}
+        return self._apply("recurrent", given, shape=(1, -1), **values)
+
+    def attention(self, triples: Symbol, n_heads: int) -> Symbol:
+        return self._apply("attention", triples, shape=(1, -1), n_heads=n_heads)
+
     def sum(self, x: Symbol, axes: Sequence[int], keepdims: bool = False) -> Symbol:
         axes = self._inner_axes(x, axes, "a sum or mean")
         terms = np.moveaxis(x.ids, axes, range(len(axes)))
