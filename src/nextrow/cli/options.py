@@ -24,10 +24,13 @@ _HELP = {
     "horizon": "How many days ahead the longest return looks.",
     "symbol": "The stock column of a long price file, or of batches.",
     "price": "The price column of a long price file.",
+    "stocks": "The columns of a wide price file that are stocks, or '*' for all.",
+    "splits": "keep takes every jump in a price as real. By default, splits are repaired.",
     "time": "The time step within the day, which makes rows into batches.",
     "protocol": "rows or batches. By default, batches if it has date_id, time_id and symbol_id.",
     "decimal": "The decimal mark, . or , if the file is ambiguous.",
     "date_order": "dmy, mdy or ymd, if the dates are ambiguous.",
+    "encoding": "The encoding of a text file that is not UTF-8, such as cp1252 or utf-16.",
 }
 
 

@@ -51,10 +51,11 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
 
     if like:
         options = DataOptions(**like.price_columns | options.model_dump(exclude_none=True))
-    table = open_table(data, options.decimal)
+    table = open_table(data, options.decimal, options.encoding)
     is_prices = like.kind == "prices" if like else _holds_prices(table, options)
     schema = None if is_prices else market_tables.find_schema(table, options, like)
-    recipe = repr((schema.model_dump(), options.date_order) if schema else options)
+    reading = options.date_order, options.encoding
+    recipe = repr((schema.model_dump(), reading) if schema else (options, like))
     key = digest_of_text(
         content_digest(data, table), recipe, table.decimal, source_digest("io", "datasets")
     )
@@ -69,10 +70,9 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
         if schema:
             market_tables.write_store(table, schema, options, draft)
         else:
-            from nextrow.datasets import price_features, prices
+            from nextrow.datasets.prices.store import write_price_store
 
-            panel = prices.read_panel(table, options)
-            price_features.write_store(panel, table.name, options, draft)
+            write_price_store(table, options, draft, like)
     return read_store(folder, table.name, verify=False)
 
 
@@ -88,7 +88,7 @@ def require_returns(store: DayStore, purpose: str) -> None:
 def _holds_prices(table: "Table", options: DataOptions) -> bool:
     if options.time or (table.find(TIME_ID) and not options.price):
         return False
-    if options.symbol or options.price:
+    if options.symbol or options.price or options.stocks:
         return True
     named = options.returns or options.features or options.weight
     keys = map(column_key, table.columns)

@@ -33,12 +33,18 @@ class DataOptions(Settings):
         How many days ahead the longest return looks. The gap is never shorter.
     symbol, price : str
         Columns of a long price file, if their names are unusual.
+    stocks : names
+        The columns of a wide price file that are stocks, if some do not look it.
+    splits : {"repair", "keep"}
+        Whether jumps in a price that look like splits or misprints are taken out.
     time : str
         With `symbol`, the columns that make a table's rows into batches.
     protocol : {"rows", "batches"}
         By default, batches if the table has `date_id`, `time_id` and `symbol_id`.
     decimal, date_order
         Needed only where the file is ambiguous.
+    encoding : str
+        Of a text file that is not UTF-8, such as "cp1252".
     """
 
     day: str | None = None
@@ -48,10 +54,13 @@ class DataOptions(Settings):
     horizon: int | None = Field(default=None, ge=0)
     symbol: str | None = None
     price: str | None = None
+    stocks: Names | None = None
+    splits: Literal["repair", "keep"] | None = None
     time: str | None = None
     protocol: Literal["rows", "batches"] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    encoding: str | None = None
 
 
 class Schema(Settings):
@@ -79,6 +88,8 @@ class Schema(Settings):
         A row's symbol is a place in these. Empty if the symbols are whole numbers.
     categories : dict
         The texts of each text feature. A row holds a place in these.
+    price_days : (int, int) or None
+        The first day of a price file, and how many days it has.
     wide : bool
         Whether the features are stored in float64, since float32 would lose one's changes.
     offsets : dict
@@ -93,6 +104,7 @@ class Schema(Settings):
     horizon: int = 0
     label_days: int = 1
     price_columns: dict[str, str] = Field(default_factory=dict)
+    price_days: tuple[int, int] | None = None
     time: str | None = None
     symbol: str | None = None
     id: str | None = None

@@ -15,7 +15,7 @@ _UNREAD_SUFFIXES = (".xls", ".xlsx", ".ods", ".pkl", ".pickle")
 BINARY_SUFFIXES = (*PARQUET_SUFFIXES, *_FEATHER_SUFFIXES, *_UNREAD_SUFFIXES)
 
 
-def open_table(source: Any, decimal: Decimal | None = None) -> Table:
+def open_table(source: Any, decimal: Decimal | None = None, encoding: str | None = None) -> Table:
     """Open a CSV, parquet or feather file, a folder of parquet files, or a data frame."""
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "columns"):
@@ -45,7 +45,7 @@ def open_table(source: Any, decimal: Decimal | None = None) -> Table:
         return feather_table(path)
     from nextrow.io.text_table import TextTable
 
-    return TextTable(path, decimal)
+    return TextTable(path, decimal, encoding)
 
 
 def path_digest(path: Path) -> str:

@@ -39,8 +39,10 @@ _DAMAGE = (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 class TextTable(Table):
     unit = "line"
 
-    def __init__(self, path: Path, decimal: Decimal | None) -> None:
-        self._path, self.name = path, str(path)
+    _encoding: str | None = None
+
+    def __init__(self, path: Path, decimal: Decimal | None, encoding: str | None = None) -> None:
+        self._path, self.name, self._encoding = path, str(path), encoding
         with closing(self._blocks(_SAMPLE_BYTES)) as blocks:
             sample, _ = next(blocks, (b"", 0))
         try:
@@ -148,7 +150,8 @@ class TextTable(Table):
             return block.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = first_line + block.count(b"\n", 0, error.start)
-            raise self.error("it is not UTF-8 text; save the file as CSV UTF-8", line) from None
+            cause = "it is not UTF-8 text; give --encoding, such as cp1252 or utf-16"
+            raise self.error(cause, line) from None
 
     def _blocks(self, size: int) -> Any:
         """Whole lines, about `size` bytes at a time, with the share of the file that is read."""
@@ -156,10 +159,17 @@ class TextTable(Table):
         with self._path.open("rb") as raw, ExitStack() as stack:
             try:
                 stream = stack.enter_context(self._unpacked(raw))
+                if self._encoding:
+                    recoded = pa.transcoding_input_stream(
+                        pa.PythonFile(stream, "r"), self._encoding, "utf-8"
+                    )
+                    stream = io.BufferedReader(recoded)
                 while block := _whole_lines(stream, size, can_seek=stream is raw):
                     if b'"' in block:
                         block += _rest_of_quote(stream, block.count(b'"'))
                     yield block, raw.tell() / n_bytes
+            except (LookupError, UnicodeError) as error:
+                raise self.error(f"it cannot be read with that --encoding ({error})") from None
             except _DAMAGE as error:
                 raise self.error(f"the file is damaged or cut short ({error})") from None
 

@@ -65,8 +65,8 @@ def test_later_prices_change_no_earlier_feature_or_weight(closes, cut):
     [
         (lambda closes: closes[["A"]], "two stocks or more"),
         (lambda closes: closes[["A"]].rename(columns={"A": "Close"}), "two stocks or more"),
-        (lambda closes: closes.pct_change(), "negative; if this is not a table of prices"),
-        (lambda closes: pd.concat([closes, closes[3:4]]), "line 92.*line 5 has the same day"),
+        (lambda closes: closes.pct_change(), "often negative.*if this is not a table of prices"),
+        (lambda closes: pd.concat([closes, closes[3:4] + 1]), "line 92.*line 5 has the same day"),
         (lambda closes: closes[:1], "two days"),
         (lambda closes: closes.set_axis(["Price", "Open", "High", "Low"], axis=1), "one stock's"),
         (lambda closes: closes.reset_index(drop=True), "no column of dates"),
@@ -100,3 +100,19 @@ def test_the_real_file_has_no_feature_that_knows_the_next_day(reference):
         frame[list(store.schema.features)].corrwith(frame["resp"], method="spearman").abs().max()
         < 0.03
     )
+
+
+@pytest.mark.parametrize(("n_trained", "n_needed"), [(300, 252), (100, 63)])
+def test_a_bundle_gets_only_the_days_that_have_their_history(walks, n_trained, n_needed):
+    closes = walks(400)
+    like = load_data(closes[:n_trained]).schema
+    with pytest.raises(NextrowError, match=f"has 60 days of prices.*look {n_needed} days back"):
+        open_store(closes[-60:], DataOptions(), like)
+    whole, late = (open_store(part, DataOptions(), like) for part in (closes, closes[100:]))
+    assert whole.days[0] == 20180101
+    assert late.days[0] == whole.days[100 + n_needed]
+    seen = [j for j, name in enumerate(like.features) if n_needed == 252 or name != "return_252d"]
+    np.testing.assert_allclose(
+        late.features[:, seen], whole.features[-len(late) :, seen], atol=1e-5
+    )
+    np.testing.assert_allclose(late.weight, whole.weight[-len(late) :], rtol=1e-5)
