@@ -55,7 +55,7 @@ def test_python_runs_between_compiled_nodes_and_hands_its_state_on(totals):
     first, second = Machine(totals), Machine(totals)
     np.testing.assert_allclose(first.answer(X[:2000]), expected[:2000], atol=1e-4)
     first.observe(X[2000:2990], np.zeros(990))
-    second.take_state(first)
+    second.recall(first.memory())
     for machine in (first, second):
         rows = [machine.answer_one(row).copy() for row in X[2990:]]
         np.testing.assert_allclose(rows, expected[2990:], atol=1e-4)

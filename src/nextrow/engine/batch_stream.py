@@ -18,6 +18,8 @@ from .step_frames import StepFrames
 from .stored_schema import shown_labels
 from .waiting_rows import WaitingRows
 
+_REMEMBERED = ("symbols", "is_learning", "_timetable", "_latest", "_has_labels", "_label_date")
+
 
 class Head(NamedTuple):
     """Where a member's frozen answer and basis are in the output, and its weights in the state."""
@@ -63,12 +65,13 @@ class BatchStream:
         self._waiting = WaitingRows(tables.d_out)
         self.frozen, self.is_learning = np.zeros(0), True
         self.reads_labels = bool(self._reveal and (heads or self._machine.reads_labels))
-        if after:
-            self._take_over(after)
-        labels = shown_labels(schema["kind"], schema["returns"])
+        self._schema, self._labels = schema, shown_labels(schema["kind"], schema["returns"])
         self._pick = ColumnPicker(schema["features"], category_codes(schema))
-        self._frames, self._n_labels = StepFrames(schema, labels, self.symbols), len(labels)
+        self._frames = StepFrames(schema, self._labels, self.symbols)
+        self._n_labels = len(self._labels)
         self._set_weights()
+        if after:
+            self.recall(after.memory())
 
     def predict(self, test: Any, lags: Any = None) -> np.ndarray:
         """Kaggle's call: a Polars or pandas frame of one time step, and the labels now revealed."""
@@ -144,13 +147,19 @@ class BatchStream:
             if parts:
                 self._update(self._updates.half_life, date, parts)
 
-    def _take_over(self, other: BatchStream) -> None:
-        self._machine.take_state(other._machine)
-        self.symbols, self._timetable = copy.deepcopy((other.symbols, other._timetable))
-        self._latest, self._has_labels = other._latest, other._has_labels
-        self._label_date, self.is_learning = other._label_date, other.is_learning
+    def memory(self) -> dict[str, Any]:
+        """All that it remembers. It is no copy, and changes with the next step."""
+        own = {name: getattr(self, name) for name in _REMEMBERED}
+        return {"machine": self._machine.memory(), "evidence": self._evidence, "own": own}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """Go on from the `memory` of a stream of the same bundle."""
+        self._machine.recall(memory["machine"])
+        vars(self).update(copy.deepcopy(memory["own"]))
+        self._frames = StepFrames(self._schema, self._labels, self.symbols)
         # That of members who are not served is kept too, as they may come back.
-        self._evidence.update(other._evidence)
+        self._evidence.update(memory["evidence"])
+        self._set_weights()
 
     def _update(self, half_life: float, date: float, parts: list[Any]) -> None:
         for i, head in self._heads.items():

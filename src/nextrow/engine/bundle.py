@@ -87,6 +87,11 @@ class Bundle:
         return Reveal(*self.schema["reveal"]) if self.schema["reveal"] else None
 
     @property
+    def remembers(self) -> bool:
+        """Whether an answer may depend on other rows than its own."""
+        return any(node.is_stateful or node.needs_keys for node in self._nodes())
+
+    @property
     def threshold(self) -> float:
         return self.blend.threshold
 

@@ -46,7 +46,8 @@ class Call:
     needs_keys : bool
         Whether it must have each row's time and symbol.
     state : object
-        All that it remembers. A machine that takes over from another gets a deep copy.
+        All that it remembers. A machine that takes over from another gets a deep copy, and a
+        kernel a snapshot, so it may nest only arrays, plain values and the engine's own objects.
     """
 
     ARRAYS: ClassVar[dict[str, Any]] = {}

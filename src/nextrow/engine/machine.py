@@ -57,18 +57,22 @@ class Machine:
         if self._calls:
             self._execute = partial(_execute_with_calls, self._execute, self._calls)
 
-    def take_state(self, other: Machine) -> None:
-        """Go on from where a machine with the same transforms stands."""
+    def memory(self) -> dict[str, Any]:
+        """All that it remembers of the rows so far. It is no copy, and changes with the next."""
+        calls = {name: call.state for name, call in self._stateful_calls().items()}
+        return {"state": self.state, "symbols": self._symbols, "calls": calls}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """Go on from the `memory` of a machine with the same transforms."""
         # Corrections come last in the state, and differ with the members that are served.
         n_shared = min(self._tables.corrections.values(), default=len(self.state))
-        self.state[:n_shared] = other.state[:n_shared]
-        self._symbols.states[0] = other._symbols.states[0]
-        if other._symbols.any_seen:
-            self._symbols = copy.deepcopy(other._symbols)
-        theirs = other._stateful_calls()
+        self.state[:n_shared] = memory["state"][:n_shared]
+        self._symbols.states[0] = memory["symbols"].states[0]
+        if memory["symbols"].any_seen:
+            self._symbols = copy.deepcopy(memory["symbols"])
         for name, call in self._stateful_calls().items():
-            if name in theirs:
-                call.state = copy.deepcopy(theirs[name].state)
+            if name in memory["calls"]:
+                call.state = copy.deepcopy(memory["calls"][name])
 
     def _stateful_calls(self) -> dict[Any, Call]:
         """By what each node holds, since its number changes with the members that are served."""

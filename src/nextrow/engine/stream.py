@@ -35,9 +35,18 @@ class Stream:
         self._pick_all = ColumnPicker([*features, "date", "weight"], codes, defaults)
         self._threshold, self._backwards = decision.threshold, False
         self._decision = None if decision.kind == "trade" else decision
-        self._day: float = after._day if after else -math.inf
+        self._day = -math.inf
         if after:
-            self._machine.take_state(after._machine)
+            self.recall(after.memory())
+
+    def memory(self) -> dict[str, Any]:
+        """All that it remembers. It is no copy, and changes with the next row."""
+        return {"machine": self._machine.memory(), "day": self._day}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """Go on from the `memory` of a stream of the same bundle."""
+        self._machine.recall(memory["machine"])
+        self._day = memory["day"]
 
     def step(self, features: Any, date: float | None = None, weight: float | None = None) -> Any:
         """Return 1 to trade the row, or 0 to pass. It runs only the members that it must.
