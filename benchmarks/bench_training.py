@@ -97,7 +97,7 @@ def measure(framework, way, seed):
 
 
 def compare(framework, goals):
-    from nextrow.execution.workers import WORKER_ENVIRONMENT
+    from nextrow.execution.processes import WORKER_ENVIRONMENT
 
     print(f"{framework} training, {N_THREADS} threads; mean and standard error, {len(SEEDS)} seeds")
     speeds = {}

@@ -59,13 +59,14 @@ def name_of(value: Any) -> str:
 
 
 def own_modules() -> dict[Path, ModuleType]:
-    """The imported modules that belong to neither Python, nextrow nor an installed package."""
+    """The user's own modules that have been imported, by their files."""
     modules = [module for module in [*sys.modules.values()] if isinstance(module, ModuleType)]
     files = {Path(vars(module).get("__file__") or ""): module for module in modules}
-    return {file: module for file, module in files.items() if _is_own(file)}
+    return {file: module for file, module in files.items() if is_own(file) and file.is_file()}
 
 
-def _is_own(file: Path) -> bool:
+def is_own(file: Path) -> bool:
+    """Whether a source file belongs to neither Python, nextrow nor an installed package."""
     if not file.is_absolute() or {"site-packages", "dist-packages"} & set(file.parts):
         return False
-    return not any(file.is_relative_to(place) for place in _LIBRARIES) and file.is_file()
+    return not any(file.is_relative_to(place) for place in _LIBRARIES)

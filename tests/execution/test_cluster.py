@@ -10,7 +10,7 @@ import pytest
 import nextrow
 from nextrow import NextrowError
 from nextrow.execution.cluster import RayWorkers
-from nextrow.execution.workers import Call
+from nextrow.execution.tasks import Call
 
 
 @pytest.fixture(scope="module")

@@ -2,15 +2,15 @@
 
 import logging
 import sys
-import threading
+from pathlib import Path
 from typing import Any, Literal
 
-import cloudpickle
 from pydantic import Field
 
 from nextrow.engine.errors import NextrowError
-from nextrow.execution.child_process import perform
-from nextrow.execution.workers import LocalWorkers, Task, Workers, worker_environment
+from nextrow.execution.processes import local_workers, worker_environment
+from nextrow.execution.tasks import Failure, Task, packed, perform
+from nextrow.execution.workers import QueuedWorkers, Workers
 from nextrow.extras import require
 from nextrow.progress import Report, ignore
 from nextrow.settings import Settings
@@ -42,13 +42,13 @@ Backend = Literal["local", "ray"] | Ray
 
 def open_workers(backend: Backend, n_workers: int | None, n_tasks: int, keep_idle: bool) -> Workers:
     if backend == "local":
-        return LocalWorkers(n_workers, n_tasks, keep_idle=keep_idle)
+        return local_workers(n_workers, n_tasks, keep_idle=keep_idle)
     if backend == "ray" or isinstance(backend, Ray):
         return RayWorkers(backend if isinstance(backend, Ray) else Ray(), n_workers)
     raise NextrowError(f"the backend is {backend!r}; it must be local or ray")
 
 
-class RayWorkers(Workers):
+class RayWorkers(QueuedWorkers):
     """A task whose process or node dies is tried again elsewhere, twice."""
 
     def __init__(self, needs: Ray, n_workers: int | None) -> None:
@@ -57,7 +57,6 @@ class RayWorkers(Workers):
 
         self._needs, self._is_ours = needs, not ray.is_initialized()
         self._running: set[Any] = set()
-        self._lock, self._closed = threading.Lock(), False
         if self._is_ours:
             try:
                 ray.init(needs.address, log_to_driver=False, logging_level=logging.ERROR)
@@ -78,7 +77,11 @@ class RayWorkers(Workers):
         super().__exit__(*error)
         self._leave()
 
-    def _perform(self, task: Task, report: Report) -> tuple[str, Any]:
+    def _run_next(self) -> None:
+        if waiting := self._take():
+            self._settle(waiting, self._perform)
+
+    def _perform(self, task: Task, report: Report) -> Any:
         import ray
 
         needs = self._needs
@@ -90,13 +93,13 @@ class RayWorkers(Workers):
                 num_cpus=needs.cpus,
                 num_gpus=needs.gpus if task.framework in _GPU_FRAMEWORKS else 0,
                 runtime_env={"env_vars": worker_environment(needs.cpus)},
-            ).remote(sys.path, cloudpickle.dumps(task), needs.cpus)
+            ).remote(sys.path, packed(task), task.log, needs.cpus)
             self._running.add(answer)
         try:
             return ray.get(answer)
         except ray.exceptions.RayError as error:
             cause = str(error).strip().splitlines()[-1]
-            return "error", f"its process on Ray failed ({type(error).__name__}: {cause})"
+            return Failure(f"its process on Ray failed ({type(error).__name__}: {cause})")
         finally:
             with self._lock:
                 self._running.discard(answer)
@@ -104,10 +107,8 @@ class RayWorkers(Workers):
     def _stop(self) -> None:
         import ray
 
-        with self._lock:
-            self._closed = True
-            for answer in self._running:
-                ray.cancel(answer, force=True)
+        for answer in self._running:
+            ray.cancel(answer, force=True)
 
     def _leave(self) -> None:
         import ray
@@ -116,7 +117,7 @@ class RayWorkers(Workers):
             ray.shutdown()
 
 
-def _perform_on_node(path: list[str], packed_task: bytes, n_threads: int) -> tuple[str, Any]:
+def _perform_on_node(path: list[str], packed_task: bytes, log: Path | None, n_threads: int) -> Any:
     # The user's own modules are found where the node shares their folder.
     sys.path += [place for place in path if place not in sys.path]
-    return perform(packed_task, n_threads, ignore)
+    return perform(packed_task, log, n_threads, ignore)

@@ -10,6 +10,7 @@ import io
 import pickle
 import time
 import uuid
+from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -18,7 +19,18 @@ from pydantic import BaseModel
 from nextrow.io.files import digest
 from nextrow.user_code import own_modules
 
-_PROCESS_BEGAN = time.time()
+_UNDESCRIBABLE = (pickle.PicklingError, TypeError, ValueError, AttributeError, RecursionError)
+_worker_began = 0.0
+
+
+def note_worker_start() -> None:
+    """Say that none of the user's modules has been imported yet."""
+    global _worker_began
+    _worker_began = _worker_began or time.time()
+
+
+def is_ours(module: str) -> bool:
+    return module.startswith("nextrow.")
 
 
 def value_digest(value: Any) -> str:
@@ -26,17 +38,25 @@ def value_digest(value: Any) -> str:
     stream = io.BytesIO()
     try:
         _Describer(stream).dump(value)
-    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RecursionError):
+    except _UNDESCRIBABLE:
         # What cannot be described cannot be recognised, so it is never reused.
         return uuid.uuid4().hex
     return hashlib.sha256(stream.getvalue()).hexdigest()
 
 
+def modules_of(value: Any) -> frozenset[str]:
+    """The modules of the classes and functions that a value holds or refers to."""
+    describer = _Describer(io.BytesIO())
+    with suppress(*_UNDESCRIBABLE):
+        describer.dump(value)
+    return frozenset(describer.modules)
+
+
 def loaded_modules() -> dict[str, str]:
     """The digest of each of the user's modules in this process, by its file."""
     return {
-        # After an edit, the file no longer shows what was loaded.
-        str(file): digest(file) if file.stat().st_mtime < _PROCESS_BEGAN else "edited meanwhile"
+        # After an edit, the file no longer shows what was loaded. Only a worker knows its age.
+        str(file): digest(file) if file.stat().st_mtime < _worker_began else "edited meanwhile"
         for file in own_modules()
     }
 
@@ -47,6 +67,7 @@ class _Describer(pickle.Pickler):
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream)
         self._seen: dict[Any, int] = {}
+        self.modules: set[str] = set()
         self.fast = True  # Otherwise the bytes depend on which equal values are one object.
 
     def persistent_id(self, value: Any) -> Any:
@@ -55,6 +76,9 @@ class _Describer(pickle.Pickler):
         return sorted(map(value_digest, value)) if is_set else None
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType):
+            bases = [base for base in getattr(value, "__mro__", ()) if is_ours(base.__module__)]
+            self.modules |= {str(part.__module__) for part in (value, *bases)}
         parts = self._parts(value)
         return NotImplemented if parts is None else (tuple, (parts,))
 

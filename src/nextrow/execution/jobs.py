@@ -4,8 +4,7 @@ import json
 import shutil
 import time
 from dataclasses import dataclass, fields
-from functools import cache, cached_property
-from importlib import metadata
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,13 @@ from nextrow.engine.ensemble import Member
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.optimise import use_int16
 from nextrow.engine.storage import read_programs, write_programs
-from nextrow.execution.code_digests import loaded_modules, value_digest
+from nextrow.execution.code_digests import is_ours, loaded_modules, modules_of, value_digest
+from nextrow.execution.library_digests import library_digest
 from nextrow.features.correction_inputs import with_basis
 from nextrow.features.pipeline import fit_pipeline, transformed
 from nextrow.features.rows import KEPT_ZERO_WEIGHT
 from nextrow.features.targets import Task, loss_weights
-from nextrow.io.files import creating, digest, digest_of_text, source_digest
+from nextrow.io.files import creating, digest, digest_of_text
 from nextrow.model_selection.folds import Span
 from nextrow.models.learner import Examples, Learner, Training
 from nextrow.models.recipes import fit_recipe
@@ -31,14 +31,6 @@ NOT_FINITE = "its predictions are not finite; try a lower learning_rate"
 
 _CHECK_ROWS, _BASIS_ROWS = 2000, 10_000
 _PROOF = "proof.json"
-
-
-@cache
-def _code_digest(framework: str) -> str:
-    """Of our code, and of the libraries as installed, under names such as tensorflow-cpu too."""
-    names = [name + end for name in ("numpy", "numba", "keras", framework) for end in ("", "-cpu")]
-    versions = [found.version for name in names for found in metadata.distributions(name=name)]
-    return digest_of_text(source_digest("engine", "features", "models", "execution"), *versions)
 
 
 @dataclass(frozen=True)
@@ -69,14 +61,29 @@ class Spec:
     export: bool = False
     most_rows: int | None = None
 
+    @property
+    def _values(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    @cached_property
+    def is_built_in(self) -> bool:
+        """Whether it holds no code but nextrow's."""
+        outside = {name for name in modules_of(self._values) if not is_ours(name)}
+        return outside <= {"builtins", "copyreg"}
+
+    @cached_property
+    def modules(self) -> frozenset[str]:
+        """Where the code that it runs starts from. A user's code may call any learner."""
+        learners = [] if self.is_built_in else ["nextrow.models.registry"]
+        return modules_of(self._values) | {__name__, self.learner.framework, *learners}
+
     @cached_property
     def code(self) -> str:
-        return _code_digest(self.learner.framework)
+        return library_digest(self.modules)
 
     @cached_property
     def key(self) -> str:
-        values = [getattr(self, field.name) for field in fields(self)]
-        return digest_of_text(value_digest(values), self.code)
+        return digest_of_text(value_digest(self._values), self.code)
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,11 @@ class Job:
     @property
     def framework(self) -> str:
         return self.spec.learner.framework
+
+    @property
+    def log(self) -> Path:
+        """It lies beside the folder, which a job that fails never makes."""
+        return self.folder.with_suffix(".log")
 
     @property
     def is_done(self) -> bool:
@@ -122,15 +134,13 @@ class Job:
         return Member(self.name, self.family, transforms, model, regime, saved.get("basis"))
 
     def __call__(self, n_threads: int, report: Report) -> None:
-        if self.spec.code != _code_digest(self.framework):
+        if self.spec.code != library_digest(self.spec.modules):
             raise NextrowError("its process has other versions of nextrow or its libraries")
         if not self.is_done:
             shutil.rmtree(self.folder, ignore_errors=True)
         with creating(self.folder) as draft:
             _train(self.spec, read_store(self.store_folder, verify=False), draft, n_threads, report)
-            parts = (self.spec.learner, *self.spec.learner.transforms)
-            is_built_in = all(type(part).__module__.startswith("nextrow.") for part in parts)
-            modules = {} if is_built_in else loaded_modules()
+            modules = {} if self.spec.is_built_in else loaded_modules()
             proof = {"results": _results_digest(draft), "modules": modules}
             (draft / _PROOF).write_text(json.dumps(proof))
 

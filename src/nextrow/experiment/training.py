@@ -12,7 +12,8 @@ from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import NextrowError
 from nextrow.execution.cluster import Backend, open_workers
 from nextrow.execution.jobs import Job, Spec
-from nextrow.execution.workers import Call, Workers
+from nextrow.execution.tasks import Call
+from nextrow.execution.workers import Workers
 from nextrow.experiment.config import Config
 from nextrow.experiment.plan import Plan
 from nextrow.progress import Report

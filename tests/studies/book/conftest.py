@@ -48,5 +48,5 @@ def orders():
 def quickly(monkeypatch):
     """Studies start no processes and draw no plots. The test of the commands does both."""
     here = SimpleNamespace(run=lambda calls, _: [call(1, lambda _: None) for call in calls])
-    monkeypatch.setattr(forecasts, "LocalWorkers", lambda *_, **__: nullcontext(here))
+    monkeypatch.setattr(forecasts, "local_workers", lambda *_, **__: nullcontext(here))
     monkeypatch.setattr("nextrow.report.page.Page.plot", lambda *_, **__: None)

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from nextrow.engine.errors import NextrowError
-from nextrow.execution.workers import Call, call_apart
+from nextrow.execution.processes import call_apart
+from nextrow.execution.tasks import Call
 from nextrow.io.files import PathLike
 from nextrow.io.writing import write_table
 from nextrow.models.registry import require_framework

@@ -10,7 +10,9 @@ import pandas as pd
 import polars as pl
 
 from nextrow.engine.errors import NextrowError
-from nextrow.execution.workers import Call, LocalWorkers, Workers
+from nextrow.execution.processes import local_workers
+from nextrow.execution.tasks import Call
+from nextrow.execution.workers import Workers
 from nextrow.io.table import is_saved_index
 from nextrow.studies.book.bar_file import BarFile
 from nextrow.studies.book.features import NOT_INPUTS
@@ -69,5 +71,5 @@ class Forecaster:
 def forecasting(
     file: BarFile, labelled: pl.DataFrame, settings: StudySettings, n_workers: int | None
 ) -> Iterator[Forecaster]:
-    with LocalWorkers(n_workers, settings.n_folds, keep_idle=False) as workers:
+    with local_workers(n_workers, settings.n_folds, keep_idle=False) as workers:
         yield Forecaster(file, labelled, workers)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from nextrow.execution.workers import Call, call_apart
+from nextrow.execution.processes import call_apart
+from nextrow.execution.tasks import Call
 from nextrow.extras import require
 from nextrow.io.files import PathLike, staging
 from nextrow.io.table import Decimal

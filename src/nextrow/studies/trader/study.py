@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nextrow.engine.errors import NextrowError
-from nextrow.execution.workers import Call, call_apart
+from nextrow.execution.processes import call_apart
+from nextrow.execution.tasks import Call
 from nextrow.extras import require
 from nextrow.io.files import PathLike
 from nextrow.progress import Report
