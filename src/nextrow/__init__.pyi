@@ -37,6 +37,11 @@ from .models.keras.learners import PlainMLP as PlainMLP
 from .models.keras.learners import SpikeFilterResNet as SpikeFilterResNet
 from .models.outside import make_bundle as make_bundle
 from .models.ridge import Ridge as Ridge
+from .models.sequence.learners import GRU as GRU
+from .models.sequence.learners import KerasSequenceLearner as KerasSequenceLearner
+from .models.sequence.learners import SymbolAttention as SymbolAttention
+from .models.sequence.learners import TorchSequenceLearner as TorchSequenceLearner
+from .models.sequence.torch_layers import AcrossSymbols as AcrossSymbols
 from .models.torch.learners import ResidualMLP as ResidualMLP
 from .models.torch.learners import SpikeNet as SpikeNet
 from .models.torch.learners import SupervisedAutoencoder as SupervisedAutoencoder

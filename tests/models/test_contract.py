@@ -39,7 +39,9 @@ def test_it_learns_each_target_and_exports_what_it_predicts(kind, task):
     machine = Machine(Tables(fitted.export()))
     one_by_one = [machine.answer_one(row).copy() for row in test.features]
     np.testing.assert_allclose(one_by_one, predictions, atol=1e-5)
-    np.testing.assert_array_equal(one_by_one, machine.answer(test.features))
+    np.testing.assert_array_equal(
+        one_by_one, Machine(Tables(fitted.export())).answer(test.features)
+    )
 
 
 def test_weights_decide_between_rows_that_disagree(kind):

@@ -24,7 +24,7 @@ STATEFUL_OPS = (
     "past_day_mean", "forward_fill", "lag", "rolling", "past_labels", "busy_day", "user_step",
 )  # fmt: skip
 # These need each row's time and symbol, and whole time steps.
-BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels", "attention")
+BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels")
 # Python runs these, and the kernel waits.
 CALLS: dict[str, type[Call]] = {
     "library": LibraryModel,

@@ -19,6 +19,8 @@ from nextrow.models.losses import Loss, TaskWithLoss, loss_of, row_losses
 from nextrow.progress import Report, ignore
 from nextrow.settings import Kinded
 
+Context = Literal["row", "day", "history"]
+
 
 class RowKeys(NamedTuple):
     """For rows in time order: each one's day, the number of its time step, and its symbol."""
@@ -86,6 +88,7 @@ class Training:
     columns: list[Column] = field(default_factory=list)
     loss: Loss = None  # type: ignore[assignment]
     stop_score: Callable[[np.ndarray], float] | None = None
+    context: Context | None = None  # what the learner asked for, if a job chose the rows
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "loss", self.loss or loss_of(self.task))
@@ -210,7 +213,7 @@ class Learner(Kinded):
     regime: Literal["all", "regular", "busy"] = "all"
     n_members: int | None = Field(default=None, ge=1)
 
-    def context(self, keys: RowKeys) -> Literal["row", "day", "history"]:
+    def context(self, keys: RowKeys) -> Context:
         """What it must see to answer a row, if its training rows have these keys.
 
         With "day" it is given every row of its days, and with "history" all earlier rows too.

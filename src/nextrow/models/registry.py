@@ -8,6 +8,7 @@ from nextrow.extras import require
 from nextrow.models.keras.learners import AutoencoderMLP, FilterResNet, PlainMLP, SpikeFilterResNet
 from nextrow.models.learner import Learner
 from nextrow.models.ridge import Ridge
+from nextrow.models.sequence.learners import GRU, SymbolAttention
 from nextrow.models.torch.learners import ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM
 from nextrow.models.trees.boosters import CatBoost, LightGBM, XGBoost
 from nextrow.settings import by_kind
@@ -15,7 +16,7 @@ from nextrow.settings import by_kind
 LEARNERS: dict[str, type[Learner]] = {
     learner.kind: learner
     for learner in (
-        ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM,
+        ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM, GRU, SymbolAttention,
         PlainMLP, AutoencoderMLP, FilterResNet, SpikeFilterResNet,
         LightGBM, XGBoost, CatBoost, Ridge,
     )

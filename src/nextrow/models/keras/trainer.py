@@ -21,7 +21,7 @@ def _served(outputs: Any) -> Any:
 
 
 class KerasTrainer(Trainer):
-    def __init__(self, learner: NetLearner, training: Training) -> None:
+    def __init__(self, learner: NetLearner, training: Training, row_shape: Any = None) -> None:
         # TensorFlow takes these only before its first operation.
         with suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(training.n_threads)
@@ -32,7 +32,8 @@ class KerasTrainer(Trainer):
         self._task = training.task_with_loss
         keras.utils.set_random_seed(training.seed)
         self.net = learner.build(training)
-        self.net(training.train.features[:2].astype(np.float32))
+        row_shape = row_shape or (self._n_features,)
+        self.net(training.train.features[:2].astype(np.float32).reshape(-1, *row_shape))
         self._optimiser = RectifiedAdam(
             weight_decay=learner.weight_decay or None, global_clipnorm=learner.clip_norm or None
         )
@@ -42,7 +43,7 @@ class KerasTrainer(Trainer):
         self._tuning_step = tf.function(self._update, autograph=False, reduce_retracing=True)
         self._outputs = tf.function(
             lambda x: _served(self.net(x, training=False)),
-            input_signature=[tf.TensorSpec([None, self._n_features])],
+            input_signature=[tf.TensorSpec([None, *row_shape])],
             autograph=False,
         )
 

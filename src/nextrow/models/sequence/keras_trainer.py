@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from typing import Any
 
 import keras
@@ -33,17 +34,21 @@ _NEEDED = {
 
 
 class KerasSequenceTrainer(SequenceTrainer, KerasTrainer):
-    def __init__(self, learner: NetLearner, training: Training, restarts: bool, n_steps: int) -> None:
+    def __init__(
+        self, learner: NetLearner, training: Training, restarts: bool, n_steps: int
+    ) -> None:
         KerasTrainer.__init__(self, learner, training, row_shape=(1, training.n_features))
         every_layer = self.net._flatten_layers()
         if any(isinstance(layer, layers.Bidirectional) for layer in every_layer):
             raise NextrowError("a Bidirectional layer reads later steps, which is look-ahead")
         self._recurrent = [m for m in every_layer if isinstance(m, layers.GRU | layers.LSTM)]
         for layer in self._recurrent:
-            for name in (name for name, value in _NEEDED.items() if getattr(layer, name, value) != value):
+            for name in (
+                name for name, value in _NEEDED.items() if getattr(layer, name, value) != value
+            ):
                 raise NextrowError(f"the layer {layer.name!r} must keep Keras's default for {name}")
         # Batches differ in size, and each size would be traced again.
-        self._step, self._n_layers = self._tuning_step, 0
+        self._step = self._tuning_step
         self.prepare(training, Reach(bool(self._recurrent), False, restarts), n_steps)
 
     def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> float:
@@ -66,8 +71,9 @@ class KerasSequenceTrainer(SequenceTrainer, KerasTrainer):
     @contextmanager
     def _standing_in(self, recur: Callable[..., Any]) -> Iterator[None]:
         """For a while only, so that the model that the user gets back is plain Keras."""
-        for number, layer in enumerate(self._recurrent):
-            vars(layer)["call"] = partial(_recurrent, partial(recur, number), layer)
+        numbers = count()
+        for layer in self._recurrent:
+            vars(layer)["call"] = partial(_recurrent, lambda *a: recur(next(numbers), *a), layer)
         try:
             yield
         finally:

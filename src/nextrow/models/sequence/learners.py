@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from nextrow.engine.errors import NextrowError
 from nextrow.features.targets import Task
 from nextrow.models.keras.learners import KerasLearner
-from nextrow.models.learner import RowKeys, Training
+from nextrow.models.learner import Context, RowKeys, Training
 from nextrow.models.nets import ClipNorm, Dropout, NetLearner, Trainer
 from nextrow.models.torch.learners import TorchLearner
 
@@ -43,10 +43,12 @@ class SequenceLearner(NetLearner):
     def _keeps_rows_together(self) -> Self:
         for name in ("per_side", "neutralize", "fine_tuning"):
             if getattr(self, name):
-                raise ValueError(f"{name} takes rows out of their order, so a sequence net has none")
+                raise ValueError(
+                    f"{name} takes rows out of their order, so a sequence net has none"
+                )
         return self
 
-    def context(self, keys: RowKeys) -> Literal["row", "day", "history"]:
+    def context(self, keys: RowKeys) -> Context:
         if self.state != "auto":
             return "day" if self.state == "day" else "history"
         n_days, n_steps = (1 + np.count_nonzero(key[1:] != key[:-1]) for key in keys[:2])

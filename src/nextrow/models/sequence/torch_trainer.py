@@ -36,11 +36,11 @@ class TorchSequenceTrainer(SequenceTrainer, TorchTrainer):
         self.prepare(training, Reach(bool(self._recurrent), bool(self._across), restarts), n_steps)
 
     def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> float:
-        with self._standing_in(self.net, _InWindow(self.window)):
+        with self._standing_in(_InWindow(self.window)):
             return super().step(batch._replace(features=batch.features[:, None]), learning_rate)
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
-        with self._standing_in(self.net, _InWindow(self.window)):
+        with self._standing_in(_InWindow(self.window)):
             return super().outputs(features[:, None]).reshape(len(features), -1)
 
     def own_outputs(self, sequences: np.ndarray) -> np.ndarray:
@@ -51,14 +51,13 @@ class TorchSequenceTrainer(SequenceTrainer, TorchTrainer):
         return outputs.cpu().numpy()
 
     def trace(self) -> Program:
-        with self._standing_in(self.net, _InEngine(self._reach.restarts)):
+        with self._standing_in(_InEngine(self._reach.restarts)):
             one_row = nn.Sequential(nn.Unflatten(1, (1, -1)), self.net, nn.Flatten())
             return torch_program(one_row, self._n_features)
 
     @contextmanager
-    def _standing_in(self, net: nn.Module, links: "_InWindow | _InEngine") -> Iterator[None]:
+    def _standing_in(self, links: "_InWindow | _InEngine") -> Iterator[None]:
         """For a while only, so that the net that the user gets back is plain Torch."""
-        hook = net.register_forward_pre_hook(links.begin)
         for layer in self._recurrent:
             vars(layer)["forward"] = partial(_recurrent, links.recur, layer)
         for across in self._across:
@@ -66,7 +65,6 @@ class TorchSequenceTrainer(SequenceTrainer, TorchTrainer):
         try:
             yield
         finally:
-            hook.remove()
             for module in (*self._recurrent, *self._across):
                 vars(module).pop("forward" if module in self._recurrent else "mix")
 
@@ -94,9 +92,6 @@ class _InWindow:
 
     def __init__(self, window: Window) -> None:
         self._window, self._n_layers = window, 0
-
-    def begin(self, *_: Any) -> None:
-        self._n_layers = 0
 
     def recur(self, cell: str, rows: Tensor, *weights: Tensor) -> Tensor:
         window, (w_in, weight, b_in, bias) = self._window, weights
@@ -155,9 +150,6 @@ class _InEngine:
 
     def __init__(self, restarts: bool) -> None:
         self._restarts = restarts
-
-    def begin(self, *_: Any) -> None:
-        pass
 
     def recur(self, cell: str, rows: Tensor, *weights: Tensor) -> Tensor:
         w_in, weight, b_in, bias = weights

@@ -41,8 +41,9 @@ class SequenceTrainer(Trainer):
         self, train: Examples, size: int, rng: np.random.Generator
     ) -> Iterator[tuple[float, Examples]]:
         n_done = most_rows = 0
-        for self.window in windows(train.keys, self._reach, size, self._n_steps, rng):
-            batch, n_rows = train.take(self.window.rows), len(self.window.rows)
+        for window in windows(train.keys, self._reach, size, self._n_steps, rng):
+            self.window = window
+            batch, n_rows = train.take(window.rows), len(window.rows)
             features, most_rows = batch.features.astype(np.float32), max(most_rows, n_rows)
             if n_rows > 1 and batch.weights.any():
                 # A row counts no more for being among the few that end an epoch.
@@ -55,11 +56,12 @@ class SequenceTrainer(Trainer):
     def all_outputs(self, features: np.ndarray, keys: RowKeys | None) -> np.ndarray:
         keys = keys or RowKeys.of_one_series(np.zeros(len(features)))
         rng, outputs = np.random.default_rng(0), None
-        for self.window in windows(keys, self._reach, _PREDICT_ROWS, _PREDICT_STEPS, rng):
-            part = self.outputs(features[self.window.rows].astype(np.float32, copy=False))
+        for window in windows(keys, self._reach, _PREDICT_ROWS, _PREDICT_STEPS, rng):
+            self.window = window
+            part = self.outputs(features[window.rows].astype(np.float32, copy=False))
             if outputs is None:
                 outputs = np.empty((len(features), part.shape[1]), np.float32)
-            outputs[self.window.rows] = part
+            outputs[window.rows] = part
         assert outputs is not None
         return outputs
 

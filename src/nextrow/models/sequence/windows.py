@@ -5,7 +5,7 @@ which, and tells attention which rows share a time step.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,7 +53,6 @@ class Window:
     lane: np.ndarray
     step: np.ndarray
     memory: Memory
-    _recalled: dict[int, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def _lanes(self) -> _Lanes:
@@ -90,9 +89,8 @@ class Window:
         return np.arange(sizes.max()) < sizes[:, None]
 
     def recall(self, layer: int, d_state: int) -> np.ndarray:
-        """The state that each lane starts this batch in, however often the net is run on it."""
-        states = self.memory.table(layer, d_state)[self._lanes.names]
-        return self._recalled.setdefault(layer, states)
+        """The state that each lane starts this batch in. Layers are numbered as they are called."""
+        return self.memory.table(layer, d_state)[self._lanes.names]
 
     def remember(self, layer: int, states: np.ndarray) -> None:
         self.memory.table(layer, states.shape[1])[self._lanes.names] = states
