@@ -13,6 +13,7 @@ PAIR = {"columns": ["feature_1", "feature_7"]}
 SETTINGS = {
     "sum": PAIR,
     "ratio": PAIR,
+    "formulas": {"formulas": {"a": "ts_std(feature_1, 9) / day_first(feature_7)"}},
     "apply": {"function": "log"},
     "categories": {"columns": ["feature_0"]},
 }

@@ -18,6 +18,7 @@ SETTINGS = {
     "apply": {"function": "log"},
     "categories": {"columns": FEATURES[:1]},
     "rolling": {"window": 7},
+    "formulas": {"formulas": {"a": "expand(windows=3)", "b": "revealed_mean(responder_0)"}},
 }
 N_TRAIN = 1000
 

@@ -74,5 +74,10 @@ class Call:
         """The (n, width) outputs."""
         raise NotImplementedError
 
-    def show_labels(self, time: Any, symbol: Any, labels: np.ndarray) -> None:
-        """Take the labels that have just been revealed."""
+    @property
+    def reads_labels(self) -> bool:
+        """Whether it is to be shown labels."""
+        return False
+
+    def show_labels(self, keys: np.ndarray, labels: np.ndarray) -> None:
+        """Take the labels that have just been revealed, with their rows' lines of keys."""

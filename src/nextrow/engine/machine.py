@@ -115,8 +115,7 @@ class Machine:
 
     @property
     def reads_labels(self) -> bool:
-        listeners = [c for c in self._calls if type(c).show_labels is not Call.show_labels]
-        return bool(self._tables.label_columns or listeners)
+        return bool(self._tables.label_columns) or any(call.reads_labels for call in self._calls)
 
     def show_labels(self, time: Any, symbol: Any, labels: np.ndarray) -> None:
         """Give the (n, n_labels) labels that have just been revealed."""
@@ -124,7 +123,8 @@ class Machine:
         if columns is not None:
             self._symbols.show_labels(columns, time, symbol, labels)
         for call in self._calls:
-            call.show_labels(time, symbol, labels)
+            if call.reads_labels:
+                call.show_labels(self._symbols.keys(time, symbol), labels)
 
     def _run(
         self, instructions: np.ndarray, d_out: int, rows: Any, days: Any, time: Any, symbol: Any

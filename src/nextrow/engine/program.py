@@ -16,6 +16,7 @@ from .blend import n_trimmed
 from .calls import Call
 from .errors import NextrowError
 from .forest import FOREST_ARRAYS, is_sound_forest
+from .formula_call import FormulaCall
 from .library_model import LibraryModel
 from .recurrent import recurrent_width
 
@@ -27,6 +28,7 @@ STATEFUL_OPS = (
 BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels")
 # Python runs these, and the kernel waits.
 CALLS: dict[str, type[Call]] = {
+    "formulas": FormulaCall,
     "library": LibraryModel,
 }
 INPUT = 0

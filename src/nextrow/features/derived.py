@@ -3,40 +3,41 @@
 from abc import abstractmethod
 from typing import Literal
 
-import numpy as np
 from pydantic import Field
 
 from nextrow.engine.columns import column_key
 from nextrow.engine.program import INPUT, Program
-from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Transform
+from nextrow.features.formulas import EachColumn, add_formula
+from nextrow.features.transform import Column, Inputs, Step, Transform
+
+_APPLIED = {"abs": "abs(x)", "square": "x ** 2", "log": "sign(x) * log1p(abs(x))"}
 
 
 class _Combination(Transform):
     """One new column. With `optional`, data that lacks `columns` passes unchanged."""
 
+    is_fitted = False
     columns: tuple[str, ...] = Field(min_length=2)
     optional: bool = False
 
     @abstractmethod
-    def _combine(self, program: Program, places: list[int]) -> int: ...
+    def _formula(self, names: list[str]) -> str: ...
 
     def fit(self, inputs: Inputs) -> Step:
-        program, present = (
-            Program(len(inputs.columns)),
-            {column_key(c.name) for c in inputs.columns},
-        )
+        program = Program(len(inputs.columns))
+        present = {column_key(column.name) for column in inputs.columns}
         if self.optional and not present.issuperset(map(column_key, self.columns)):
             return Step(program, inputs.columns)
-        combined = self._combine(program, inputs.places(self.columns))
-        program.add("concat", INPUT, program.activation(combined, "finite"))
+        sources = {f"x{i}": program.take([j]) for i, j in enumerate(inputs.places(self.columns))}
+        program.add("concat", INPUT, add_formula(program, self._formula([*sources]), sources))
         return Step(program, [*inputs.columns, Column(f"{self.kind}({', '.join(self.columns)})")])
 
 
 class Sum(_Combination):
     kind = "sum"
 
-    def _combine(self, program: Program, places: list[int]) -> int:
-        return program.dense(program.take(places), np.ones((1, len(places))))
+    def _formula(self, names: list[str]) -> str:
+        return f"sum({', '.join(names)})"
 
 
 class Ratio(_Combination):
@@ -46,37 +47,31 @@ class Ratio(_Combination):
     columns: tuple[str, str]
     epsilon: float = 1e-5
 
-    def _combine(self, program: Program, places: list[int]) -> int:
-        divisor = program.affine(program.take(places[1:]), shift=self.epsilon)
-        return program.add("divide", program.take(places[:1]), divisor)
+    def _formula(self, names: list[str]) -> str:
+        return f"{names[0]} / ({names[1]} + {self.epsilon!r})"
 
 
-class Lag(ColumnTransform):
-    """The previous row's values, or in batches the symbol's own. Missing for the first row."""
+class Lag(EachColumn):
+    """The previous row's values, or in steps the symbol's own. Missing for the first row."""
 
     kind = "lag"
     append: bool = True
 
-    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
-        return program.add("lag", source)
+    @property
+    def _formula(self) -> str:
+        return "lag(x)"
 
 
-class Apply(ColumnTransform):
+class Apply(EachColumn):
     """The absolute value, the square, or the signed log, sign(x) ln(1 + |x|)."""
 
     kind = "apply"
     function: Literal["abs", "square", "log"]
     append: bool = True
 
-    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
-        if self.function == "square":
-            return program.activation(program.add("multiply", source, source), "finite")
-        size = program.activation(source, "abs")
-        if self.function == "abs":
-            return size
-        return program.add(
-            "multiply", program.activation(source, "sign"), program.activation(size, "log1p")
-        )
+    @property
+    def _formula(self) -> str:
+        return _APPLIED[self.function]
 
     @property
     def _label(self) -> str:

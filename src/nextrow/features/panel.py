@@ -2,19 +2,20 @@
 
 from typing import Literal
 
-import numpy as np
 from pydantic import Field
 
 from nextrow.engine.columns import SYMBOL_ID, TIME_ID
 from nextrow.engine.errors import NextrowError
-from nextrow.engine.program import INPUT, MOST_WINDOW, Program
-from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Transform
+from nextrow.engine.formula_functions import MOST_WINDOW
+from nextrow.engine.program import INPUT, Program
+from nextrow.features.formulas import EachColumn
+from nextrow.features.transform import Column, Inputs, Step, Transform
 
 Statistic = Literal["mean", "std", "excess"]
 
 
-class _PanelStatistic(ColumnTransform):
-    """By default it is taken of the data's own features, and not of those added to them."""
+class _PanelStatistic(EachColumn):
+    """By default it is taken of the data's features and the formulas, not of what others add."""
 
     needs_batches = True
     statistic: Statistic = "mean"
@@ -22,7 +23,10 @@ class _PanelStatistic(ColumnTransform):
 
     def _places(self, inputs: Inputs) -> list[int]:
         places = inputs.places(self.columns)
-        return places if self.columns else [j for j in places if j < len(inputs.schema.features)]
+        return places if self.columns else [j for j in places if j < inputs.n_own]
+
+    def _chosen(self, mean: str, std: str) -> str:
+        return {"mean": mean, "std": std, "excess": f"x - {mean}"}[self.statistic]
 
 
 class Market(_PanelStatistic):
@@ -30,15 +34,9 @@ class Market(_PanelStatistic):
 
     kind = "market"
 
-    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
-        mean = program.add("step_mean", source)
-        if self.statistic == "mean":
-            return mean
-        excess = program.add("subtract", source, mean)
-        if self.statistic == "excess":
-            return excess
-        variance = program.add("step_mean", program.add("multiply", excess, excess))
-        return program.activation(variance, "power", 0.5)
+    @property
+    def _formula(self) -> str:
+        return self._chosen("cs_mean(x)", "cs_std(x, ddof=0)")
 
     @property
     def _label(self) -> str:
@@ -51,10 +49,10 @@ class Rolling(_PanelStatistic):
     kind = "rolling"
     window: int = Field(default=100, ge=2, le=MOST_WINDOW)
 
-    def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
-        both, first = program.add("rolling", source, window=self.window), np.arange(len(places))
-        result = program.take(first + len(places) * (self.statistic == "std"), both)
-        return program.add("subtract", source, result) if self.statistic == "excess" else result
+    @property
+    def _formula(self) -> str:
+        window = f"x, {self.window}, min_count=1"
+        return self._chosen(f"ts_mean({window})", f"ts_std({window}, ddof=0)")
 
     @property
     def _label(self) -> str:
@@ -65,7 +63,7 @@ class Ids(Transform):
     """Append the row's time and its symbol, which a model does not otherwise see."""
 
     kind = "ids"
-    needs_batches = True
+    needs_batches, is_fitted = True, False
     columns: tuple[Literal["time_id", "symbol_id"], ...] = Field(default=("time_id",), min_length=1)
 
     def fit(self, inputs: Inputs) -> Step:
@@ -81,7 +79,7 @@ class PastLabels(Transform):
     """Append the symbol's mean and last labels of the previous day; missing if it was away."""
 
     kind = "past_labels"
-    needs_batches = True
+    needs_batches, is_fitted = True, False
 
     def fit(self, inputs: Inputs) -> Step:
         program, labels = Program(len(inputs.columns)), inputs.schema.labels

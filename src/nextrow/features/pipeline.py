@@ -10,15 +10,18 @@ from typing import Annotated
 import numpy as np
 from pydantic import SerializeAsAny
 
+from nextrow.datasets.schema import Schema
 from nextrow.datasets.steps import each_run, labels_of
 from nextrow.datasets.store import DayStore, release
+from nextrow.engine.columns import column_key
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
-from nextrow.engine.program import Program
+from nextrow.engine.program import INPUT, Program
 from nextrow.features.categories import Categories
 from nextrow.features.derived import Apply, Lag, Ratio, Sum
 from nextrow.features.fills import ForwardFill, PastDayMean, SideMedian, SpikeFill, TrainingMean
+from nextrow.features.formulas import Formulas
 from nextrow.features.panel import Ids, Market, PastLabels, Rolling
 from nextrow.features.scaling import RankGauss, Standardize
 from nextrow.features.spikes import SpikeCodes
@@ -31,7 +34,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     for transform in (
         PastDayMean, ForwardFill, TrainingMean, SpikeFill, SideMedian,
         Sum, Ratio, Lag, Apply, SpikeCodes, Standardize, RankGauss, Categories,
-        Market, Rolling, Ids, PastLabels,
+        Market, Rolling, Ids, PastLabels, Formulas,
     )
 }  # fmt: skip
 AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
@@ -44,18 +47,27 @@ def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndar
     """Fit each transform on what the ones before it make of the training `rows`."""
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
     program, columns = Program(len(store.schema.features)), [*map(Column, store.schema.features)]
-    if texts := tuple(store.schema.categories):
-        transforms = [Categories(columns=texts), *transforms]
-    for transform in transforms:
+    n_own = len(columns)
+    for transform in _with_the_datas_own(transforms, store.schema):
         if transform.needs_batches and not store.schema.in_steps:
             raise NextrowError(
                 f"the transform {transform.kind!r} needs batches, and {store.name} is read as "
                 "single rows; give --protocol batches"
             )
         values = partial(transformed, program, store, sample)
-        step, columns = transform.fit(Inputs(columns, values, store.schema))
+        inputs = Inputs(columns, values, store.schema, n_own, is_raw=program.output == INPUT)
+        step, columns = transform.fit(inputs)
+        n_own = len(columns) if inputs.is_raw and isinstance(transform, Formulas) else n_own
         program.attach(step, program.output)
     return Step(program, columns)
+
+
+def _with_the_datas_own(transforms: Sequence[Transform], schema: Schema) -> list[Transform]:
+    """Add what the data itself needs. Formulas that come first stay first, to read it as it is."""
+    first = [transform for transform in transforms[:1] if isinstance(transform, Formulas)]
+    gone = {column_key(name) for formulas in first for name in (*formulas.drop, *formulas.formulas)}
+    texts = tuple(name for name in schema.categories if column_key(name) not in gone)
+    return [*first, *([Categories(columns=texts)] if texts else []), *transforms[len(first) :]]
 
 
 def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:

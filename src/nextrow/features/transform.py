@@ -48,7 +48,9 @@ class Inputs:
 
     columns: list[Column]
     _compute_values: Callable[[], np.ndarray]
-    schema: Schema  # of the data; its features are always the first columns
+    schema: Schema  # of the data
+    n_own: int  # how many of the first columns are the data's features, or formulas of them
+    is_raw: bool = False  # whether no transform has come before
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -76,7 +78,10 @@ class Inputs:
 
 
 class Transform(Kinded):
+    """`is_fitted` is False if its program is the same whatever the training rows are."""
+
     needs_batches: ClassVar[bool] = False
+    is_fitted: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, inputs: Inputs) -> Step: ...
