@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test examples lint benchmarks notebooks install
+.PHONY: demo test examples floors lint benchmarks notebooks install
 
 demo: $(INSTALLED)
 	$(BIN)/nextrow data synth --out data/stand-in.parquet
@@ -14,6 +14,10 @@ test: $(INSTALLED)
 # Run the examples of each page in docs/.
 examples: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 -m manual tests/test_docs.py
+
+# A short test on the lowest versions that pyproject.toml allows. It needs micromamba.
+floors: $(INSTALLED)
+	.ci/floors
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
