@@ -60,16 +60,14 @@ def test_every_way_of_saving_it_gives_the_same_rows(folder, frame):
     np.testing.assert_allclose(load_data("all.csv").returns, wanted.returns, rtol=1e-6)
     renamed = frame.rename({"date_id": "d", "time_id": "t", "symbol_id": "s"})
     same_rows(load_data(renamed, day="d", time="t", symbol="s"), wanted)
-    assert not load_data(frame, protocol="rows").schema.is_batched
+    assert not load_data(frame, protocol="rows").schema.in_steps
 
 
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
         ("symbol_id", 0, r"b.parquet, row 2, column 'symbol_id': .*b.parquet, row 1 has the same"),
-        ("symbol_id", -1, r"b.parquet, row 2, column 'symbol_id': .*from 0 to 65,535"),
         ("time_id", None, r"b.parquet, row 2, column 'time_id': the value is missing"),
-        ("responder_6", None, r"b.parquet, row 2, column 'responder_6': the value is missing"),
         ("extra", 1, r"b.parquet: it and .*a.parquet differ in the columns 'extra'"),
     ],
 )
@@ -91,15 +89,6 @@ def test_no_partition_is_left_out_in_silence(folder):
     Path("elsewhere/part-0.parquet").rename("elsewhere/part-0.parquet.download")
     with pytest.raises(NextrowError, match="partition_id=4: a partition with no parquet file"):
         load_data("copy")
-
-
-def test_labels_that_would_be_shown_early_are_refused(frame):
-    with pytest.raises(NextrowError, match="look 5 days ahead would be seen early"):
-        load_data(frame, horizon=5)
-    with pytest.raises(NextrowError, match="several steps a day, labels that look a day ahead"):
-        load_data(frame, horizon=1)
-    assert load_data(frame.filter(time_id=0), horizon=1).schema.is_batched
-    assert len(load_data(frame, features="*", returns="responder_6").schema.features) == 79
 
 
 def test_prices_show_only_the_return_that_is_known_a_day_later():

@@ -101,7 +101,7 @@ def test_frames_and_kaggles_archive():
         (CLEAN.replace("\n", "\n\n").replace("-2", "n.a"), "line 5, column 'feature_1': 'n.a' is"),
         (CLEAN.replace("-2", '"1,2"'), "line 3, column 'feature_1': '1,2' is not a number"),
         (CLEAN.replace(",2,", ",-2,"), "line 4, column 'weight': the weight is negative"),
-        (CLEAN.replace("-0.5", ""), "line 3, column 'resp': the value is missing"),
+        (CLEAN.replace(",2,", ",,"), "line 4, column 'weight': the weight is missing"),
         (dated("1", "1.5"), "line 4, column 'date': the value must be a whole number"),
         (dated("2020-01-30", "2020-02-30"), "line 4, column 'date': '2020-02-30' is not"),
         (dated("01/02/2020", "02/02/2020"), "line 2, column 'date'.*--date-order"),

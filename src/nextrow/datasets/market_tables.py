@@ -1,222 +1,205 @@
-"""Tables with one trading opportunity a row: either competition's layout, or named columns."""
+"""Read a table with a row for each symbol and time, or for each opportunity, into a day store."""
 
-import re
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nextrow.datasets.schema import EQUAL_WEIGHTS, DataOptions, Schema
-from nextrow.datasets.store import StoreWriter
-from nextrow.engine.columns import (
-    DATE_ID,
-    ROW_ID,
-    SYMBOL_ID,
-    TIME_ID,
-    column_key,
-    some_of,
-)
-from nextrow.io.dates import parse_days
-from nextrow.io.table import Table, is_saved_index, natural_order
+from nextrow.datasets import fine_features, text_features
+from nextrow.datasets.feature_names import how_to_settle
+from nextrow.datasets.feature_names import named_features as named_features
+from nextrow.datasets.keys import KeyReader, Keys
+from nextrow.datasets.keys import refuse_repeats as refuse_repeats
+from nextrow.datasets.label_columns import find_twins
+from nextrow.datasets.label_timing import settle_timing
+from nextrow.datasets.roles import Roles
+from nextrow.datasets.schema import EQUAL_WEIGHTS, DataOptions
+from nextrow.datasets.store import DayStore, StoreWriter
+from nextrow.engine.columns import column_key, some_of
+from nextrow.engine.errors import DataError
+from nextrow.io.table import Batch, Table
 
-ID_COLUMN, TARGET = "ts_id", "responder_6"
+# A column called feature_* was meant as one, so only a copy of a label is refused.
+_A_COPY = 0.9999
 
-_MOST_TIME, N_SYMBOLS = 2**31 - 1, 1 << 16
+
+class _NotNumbersError(DataError):
+    """The reader stopped, perhaps at a feature that holds text."""
 
 
-def is_batched(table: Table, options: DataOptions, like: Schema | None) -> bool:
-    if like:
-        return like.is_batched
-    if options.protocol:
-        return options.protocol == "batches"
-    has_ids = all(map(table.find, (DATE_ID, TIME_ID, SYMBOL_ID)))
-    # A day or a symbol under another name still leaves the other two as the 2024 layout has them.
-    is_renamed = table.find(TIME_ID) and (
-        (options.symbol and (options.day or table.find(DATE_ID)))
-        or (options.day and table.find(SYMBOL_ID) and table.find(TARGET))
+def write_store(table: Table, roles: Roles, options: DataOptions, folder: Path) -> None:
+    try:
+        _Reading(table, roles, options, folder).run()
+    except _NotNumbersError as error:
+        # Most tables hold numbers only, so the search for text waits until that proves wrong.
+        if roles.is_settled or (with_text := _with_text(table, roles)) == roles:
+            raise DataError(str(error)) from None
+        for file in folder.iterdir():
+            file.unlink()
+        _Reading(table, with_text, options, folder).run()
+
+
+def _with_text(table: Table, roles: Roles) -> Roles:
+    """Make categories of the text features, and leave out what only a pattern took and is none."""
+    names = dict(zip(table.require(roles.schema.features), roles.schema.features, strict=True))
+    kinds = {names[c]: kind for c, kind in text_features.find_text(table, list(names)).items()}
+    unusable = [n for n, kind in kinds.items() if kind != "category" and not _is_meant(n, roles)]
+    features = tuple(name for name in roles.schema.features if name not in unusable)
+    if not features:
+        raise table.error("no column holds numbers or categories, so there are no features")
+    texts = {name: () for name in features if kinds.get(name, "other") != "other"}
+    note = f"Left out of the features, as they hold dates, times or ids: {some_of(unusable, 12)}."
+    return roles._replace(
+        schema=roles.schema.model_copy(update={"features": features, "categories": texts}),
+        choice=roles.choice._replace(notes=roles.choice.notes + (note,) * bool(unusable)),
     )
-    return bool(options.time or has_ids or is_renamed)
 
 
-def find_schema(table: Table, options: DataOptions, like: Schema | None = None) -> Schema:
-    """Give each column its role. `like` is the schema that a bundle was trained with."""
-    ids = _batch_columns(table, options, like) if is_batched(table, options, like) else {}
-    usual_day = DATE_ID if table.find(DATE_ID) and not table.find("date") else "date"
-    day = options.day or (like.day if like else usual_day)
-    weight = options.weight or (like.weight if like else "weight")
-    table.require([day], "; name the day column with --day")
-    if weight != EQUAL_WEIGHTS:
-        table.require([weight], "; name it with --weight, or give --weight 1 for equal weights")
+def _is_meant(name: str, roles: Roles) -> bool:
+    return name in roles.choice.exact or column_key(name).startswith("feature_")
 
-    keys = sorted(map(column_key, table.columns), key=natural_order)
-    if options.returns:
-        returns = options.returns
-        table.require(returns)
-    else:
-        usual = like.returns if like else _usual_returns(keys)
-        returns = tuple(filter(table.find, usual)) if usual and table.find(usual[0]) else ()
-        if returns and like and ids:
-            table.require(usual, "; the bundle is shown it a day later")
 
-    roles = [column_key(name) for name in (day, weight, *returns, *ids.values())]
-    if len(set(roles)) < len(roles):
-        raise table.error("one column is named for two roles, such as the day and a return")
-    reserved = {*roles, "date", "weight", ID_COLUMN}
-    reserved |= {ROW_ID, DATE_ID, TIME_ID, SYMBOL_ID, "is_scored", "partition_id"} if ids else set()
-    if like:
-        features = like.features
-        table.require(features, "; the bundle was trained on it")
-    elif options.features:
-        features = named_features(table, options.features, reserved)
-    else:
-        features = tuple(k for k in keys if k.startswith("feature_") and k not in reserved)
-        if not features:
-            raise table.error(
-                f"no column is called feature_*; name the features with --features, such as "
-                f"--features 'a,b,lag_*' (it has {some_of(table.columns)})"
+class _Reading:
+    """One pass over the file, and then what only all of its rows can settle."""
+
+    def __init__(self, table: Table, roles: Roles, options: DataOptions, folder: Path) -> None:
+        self._table, self._roles, self._options = table, roles, options
+        self._writer = StoreWriter(folder, roles.schema.model_copy(update={"wide": ()}))
+        self._notes = list(roles.choice.notes)
+
+    def run(self) -> None:
+        table, writer, roles = self._table, self._writer, self._roles
+        reader = KeyReader(table, roles.schema)
+        lines, texts = self._copy_rows(reader)
+        n_rows = len(lines)
+        for name, text in texts.items():
+            known = roles.schema.categories[name] if roles.is_settled else None
+            codes, known = text_features.coded(text, known)
+            writer.set_feature(name, codes)
+            self._settle(categories={**writer.schema.categories, name: known})
+        order = self._write_keys(
+            reader.finish(lines, self._options.date_order, roles.is_settled), lines
+        )
+        self._keep_digits(writer.draft(table.name, n_rows), order)
+        if not roles.is_settled:
+            store = writer.draft(table.name, n_rows)
+            self._refuse_twins(store)
+            timing = settle_timing(store, self._options)._asdict()
+            self._notes += timing.pop("notes")
+            self._settle(**timing)
+        writer.finish(n_rows, self._notes)
+
+    def _settle(self, **changes: Any) -> None:
+        self._writer.schema = self._writer.schema.model_copy(update=changes)
+
+    def _copy_rows(self, keys: KeyReader) -> tuple[np.ndarray, dict[str, pl.Series]]:
+        """Write features, weights and labels. Returns the rows' lines, and the text features."""
+        table, schema = self._table, self._roles.schema
+        columns = dict(zip(schema.features, table.require(schema.features), strict=True))
+        labels = table.require(schema.returns)
+        weight = None if schema.weight == EQUAL_WEIGHTS else table.find(schema.weight)
+        texts: dict[str, list[pl.Series]] = {name: [] for name in schema.categories}
+        wanted: dict[str, Any] = dict.fromkeys([*keys.columns.values(), *map(columns.get, texts)])
+        wanted |= dict.fromkeys([*labels, weight] if weight else labels, pl.Float64)
+        is_plain = np.array([column not in wanted for column in columns.values()])
+        line_parts = []
+        matrix = [column for column in columns.values() if column not in wanted]
+        for frame, lines, _, values in _marked(table.batches(wanted, matrix)):
+            weights = _weights(table, frame[weight], lines) if weight else np.ones(len(frame))
+            if not is_plain.all():
+                # Besides text, whose codes come later, only the weight can have two roles.
+                plain, values = values, np.repeat(weights[:, None], len(columns), axis=1)
+                values[:, is_plain] = 0 if plain is None else plain
+            returns = np.transpose([frame[column].to_numpy() for column in labels])
+            returns = np.where(np.isinf(returns), np.nan, returns)
+            self._writer.append(features=values, weight=weights, returns=returns)
+            keys.add(frame)
+            line_parts.append(lines)
+            for name, parts in texts.items():
+                parts.append(text_features.cleaned(frame[columns[name]]))
+        return np.concatenate(line_parts), {name: pl.concat(part) for name, part in texts.items()}
+
+    def _write_keys(self, keys: Keys, lines: np.ndarray) -> np.ndarray | None:
+        """Also put the store in time order, and return that order if the file's was another."""
+        table, writer, order = self._table, self._writer, keys.time_order()
+        if writer.schema.in_steps and (repeat := keys.first_repeat(order)):
+            if not self._roles.may_be_rows:
+                raise self._repeated(*lines[list(repeat)])
+            self._settle(in_steps=False)
+            self._notes.append(
+                f"{table.place(lines[repeat[0]]).capitalize()} has the day and time of an earlier "
+                "row, so rows are taken one at a time. If a column names the symbol, give --symbol."
             )
-    horizon = (like.horizon if like else 0) if options.horizon is None else options.horizon
-    if ids and horizon > 1:
-        raise table.error(
-            f"batches show each label on the next day, so labels that look {horizon} days ahead "
-            "would be seen early; use labels that end within the day, or --protocol rows"
-        )
-    columns = {"day": day, "weight": weight, "features": features, "returns": returns, **ids}
-    columns["id"] = table.find(ROW_ID if ids else ID_COLUMN)
-    return Schema.parse({"horizon": horizon, **columns}, table.name)
+        self._settle(symbols=keys.symbols)
+        writer.append(date=keys.date, ts_id=keys.ts_id)
+        if writer.schema.in_steps or keys.time.any():
+            writer.append(time=keys.time)
+        if writer.schema.in_steps or keys.symbol is not None:
+            writer.append(symbol=np.zeros(len(lines)) if keys.symbol is None else keys.symbol)
+        if keys.written:
+            written = pl.DataFrame(keys.written)
+            writer.write_keys(written if order is None else written[order])
+        if order is not None:
+            writer.reorder(order)
+            self._notes.append("The rows were not in time order, and have been sorted.")
+        return order
+
+    def _repeated(self, line: int, earlier: int) -> DataError:
+        table, schema = self._table, self._writer.schema
+        cause = f"{table.place(earlier)} has the same day, time and symbol"
+        if not self._roles.is_settled:
+            lacking = "--time" if schema.symbol else "--symbol"
+            cause += f"; name what tells them apart with {lacking}, or give --protocol rows"
+        return table.error(cause, line, table.find(schema.symbol or schema.day) or "")
+
+    def _keep_digits(self, store: DayStore, order: np.ndarray | None) -> None:
+        """Read again in float64 the features that float32 may have flattened."""
+        schema, is_settled = self._roles.schema, self._roles.is_settled
+        before, after = fine_features.sample_rows(len(store), store.symbol)
+        is_suspect = fine_features.may_be_lost(store.features[before], store.features[after])
+        suspects = [name for name, fine in zip(schema.features, is_suspect, strict=True) if fine]
+        suspects = list(schema.wide) if is_settled else suspects
+        suspects = [name for name in suspects if name not in schema.categories]
+        if not suspects:
+            return
+        columns = self._table.require(suspects)
+        frame = self._table.read(dict.fromkeys(columns, pl.Float64)).frame
+        for name, column in zip(suspects, columns, strict=True):
+            values = frame[column].to_numpy()[slice(None) if order is None else order]
+            values = np.where(np.isinf(values), np.nan, values)
+            if is_settled or fine_features.is_lost(values[before], values[after]):
+                self._writer.widen(name, values)
+            is_varied = np.fmin.reduce(values) < np.fmax.reduce(values)
+            if not is_settled and is_varied and fine_features.is_far_from_zero(values[before]):
+                first = float(values[np.isnan(values).argmin()])
+                self._settle(offsets={**self._writer.schema.offsets, name: first})
+
+    def _refuse_twins(self, store: DayStore) -> None:
+        schema = store.schema
+        if not schema.returns:
+            return
+        store = replace(store) if schema.in_steps else replace(store, time=None)
+        arrays = store.features, schema.features, store.returns, schema.returns
+        for twin in find_twins(*arrays, store.step_starts):
+            is_copy = twin.agreement >= _A_COPY and twin.feature not in self._roles.choice.exact
+            if is_copy or not _is_meant(twin.feature, self._roles):
+                cause = f"{twin}; {how_to_settle(twin.feature)}"
+                raise self._table.error(cause, column=twin.feature)
 
 
-def _batch_columns(table: Table, options: DataOptions, like: Schema | None) -> dict[str, str]:
-    time = options.time or (like and like.time) or TIME_ID
-    symbol = options.symbol or (like and like.symbol) or SYMBOL_ID
-    table.require([time], "; batches need the time step within the day, named with --time")
-    table.require([symbol], "; batches need a number for each symbol, named with --symbol")
-    return {"time": time, "symbol": symbol}
-
-
-def _usual_returns(keys: list[str]) -> list[str]:
-    if "resp" in keys or TARGET not in keys:
-        return ["resp", *(key for key in keys if key.startswith("resp_"))]
-    return [TARGET, *(k for k in keys if re.fullmatch(r"responder_\d+", k) and k != TARGET)]
-
-
-def write_store(table: Table, schema: Schema, options: DataOptions, folder: Path) -> None:
-    (day,), features = table.require([schema.day]), table.require(schema.features)
-    returns = table.require(schema.returns)
-    weight = None if schema.weight == EQUAL_WEIGHTS else table.find(schema.weight)
-    ids = table.find(ROW_ID if schema.is_batched else ID_COLUMN)
-    keys = table.require([name for name in (schema.time, schema.symbol) if name])
-    wanted: dict[str, type[pl.DataType] | None] = dict.fromkeys([day, *keys, *filter(None, [ids])])
-    wanted |= dict.fromkeys([*returns, weight] if weight else returns, pl.Float64)
-
-    writer, day_parts, id_parts, line_parts = StoreWriter(folder, schema), [], [], []
-    key_parts = []
-    for frame, lines, _, values in table.batches(wanted, features):
-        writer.append(
-            features=values,
-            weight=_weights(table, frame[weight], lines) if weight else np.ones(len(frame)),
-            returns=np.transpose([_finite(table, frame[column], lines) for column in returns]),
-        )
-        day_parts.append(
-            frame[day].cast(pl.Categorical) if frame[day].dtype == pl.String else frame[day]
-        )
-        line_parts.append(lines)
-        if ids:
-            id_parts.append(table.whole_numbers(frame[ids], lines))
-        if keys:
-            time = _bounded(table, frame[keys[0]], lines, _MOST_TIME)
-            symbol = _bounded(table, frame[keys[1]], lines, N_SYMBOLS - 1)
-            writer.append(time=time, symbol=symbol)
-            key_parts.append(time * N_SYMBOLS + symbol)
-
-    lines = np.concatenate(line_parts)
-    dates = pl.concat([part.to_frame() for part in day_parts], how="vertical_relaxed")
-    date, moment = parse_days(table, dates.to_series(), lines, options.date_order)
-    ts_id = np.concatenate(id_parts) if ids else np.arange(len(lines))
-    refuse_repeats(table, ts_id, lines, ids or "")
-    writer.append(date=date, ts_id=ts_id)
-    if keys:
-        moment = np.concatenate(key_parts)
-        del key_parts, line_parts, ts_id
-        _refuse_repeated_keys(table, date, moment, lines, keys[1])
-        moment //= N_SYMBOLS
-        if schema.horizon and moment.min() < moment.max():
-            raise table.error(
-                "batches show each label at the next day's first time step, so with several steps "
-                "a day, labels that look a day ahead would be seen early; use labels that end "
-                "within the day, or --protocol rows"
-            )
-    notes = []
-    if not _is_sorted(date, moment, np.greater_equal):
-        writer.reorder(np.lexsort((moment, date)))
-        notes.append("The rows were not in time order, and have been sorted.")
-    writer.finish(len(lines), notes)
-
-
-def _is_sorted(date: np.ndarray, moment: np.ndarray, follows: np.ufunc) -> bool:
-    same_day = date[1:] == date[:-1]
-    return bool(((date[1:] > date[:-1]) | (same_day & follows(moment[1:], moment[:-1]))).all())
-
-
-def _refuse_repeated_keys(
-    table: Table, date: np.ndarray, key: np.ndarray, lines: np.ndarray, column: str
-) -> None:
-    if not _is_sorted(date, key, np.greater):
-        ranks = pl.DataFrame({"date": date, "key": key}).select(pl.all().rank("dense"))
-        rows = ranks["date"].to_numpy().astype(np.int64) * len(key) + ranks["key"].to_numpy()
-        refuse_repeats(table, rows, lines, column, "day, time and symbol")
-
-
-def _bounded(table: Table, column: pl.Series, lines: np.ndarray, most: int) -> np.ndarray:
-    values = table.whole_numbers(column, lines)
-    cause = f"the value must be from 0 to {most:,}"
-    table.refuse((values < 0) | (values > most), lines, column.name, cause)
-    return values
-
-
-def refuse_repeats(
-    table: Table, ids: np.ndarray, lines: np.ndarray, column: str, what: str = "id"
-) -> None:
-    if not (np.diff(ids) > 0).all():
-        repeated = ~pl.Series(ids).is_first_distinct().to_numpy()
-        earlier = lines[(ids == ids[repeated.argmax()]).argmax()]
-        table.refuse(repeated, lines, column, f"{table.place(earlier)} has the same {what}")
-
-
-def named_features(table: Table, patterns: tuple[str, ...], reserved: set[str]) -> tuple[str, ...]:
-    features: dict[str, str] = {}
-    for pattern in patterns:
-        key = column_key(pattern)
-        if key in reserved:
-            raise table.error("a feature cannot be the day, weight, id or a return", column=pattern)
-        if table.find(pattern) or not set(pattern) & set("*?["):
-            table.require([pattern])
-            features.setdefault(key, pattern)
-            continue
-        matches = {
-            column_key(column): column
-            for column in table.columns
-            if fnmatchcase(column_key(column), key)
-            # A pattern never picks up the competition's other returns.
-            and not re.fullmatch("resp(onder)?(_.*)?", column_key(column))
-            and not is_saved_index(column)
-        }
-        if not matches.keys() - reserved:
-            raise table.error(f"no feature matches {pattern!r} (it has {some_of(table.columns)})")
-        for match in sorted(matches.keys() - reserved, key=natural_order):
-            features.setdefault(match, matches[match])
-    return tuple(features.values())
-
-
-def _finite(table: Table, column: pl.Series, lines: np.ndarray) -> np.ndarray:
-    values = column.to_numpy()
-    cause = "the value is missing or infinite; only features may be, so fill or drop such rows"
-    table.refuse(~np.isfinite(values), lines, column.name, cause)
-    return values
+def _marked(batches: Iterator[Batch]) -> Iterator[Batch]:
+    try:
+        yield from batches
+    except DataError as error:
+        raise _NotNumbersError(str(error)) from None
 
 
 def _weights(table: Table, column: pl.Series, lines: np.ndarray) -> np.ndarray:
-    weights = _finite(table, column, lines)
+    weights = column.to_numpy()
+    cause = "the weight is missing or infinite; only features and labels may be"
+    table.refuse(~np.isfinite(weights), lines, column.name, cause)
     table.refuse(weights < 0, lines, column.name, "the weight is negative; it must be zero or more")
     return weights

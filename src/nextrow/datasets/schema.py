@@ -1,6 +1,7 @@
 """What a table's columns mean, and what a user may say about them."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -9,6 +10,7 @@ from nextrow.engine.stored_schema import completed, shown_labels
 from nextrow.settings import Settings
 
 EQUAL_WEIGHTS = "1"
+NEVER: Literal["never"] = "never"
 
 
 def _split(names: Any) -> Any:
@@ -18,29 +20,49 @@ def _split(names: Any) -> Any:
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 
 
+def _reveal(text: Any) -> Any:
+    if isinstance(text, tuple | list) or text is None or text == NEVER:
+        return text
+    if not (match := re.fullmatch(r"\s*([1-9]\d{0,5})[ _-]*(day|step)s?\s*", str(text).lower())):
+        raise ValueError(f"{text!r} must be a delay such as 2days or 12steps, or never")
+    return Reveal(int(match[1]), f"{match[2]}s")
+
+
 class DataOptions(Settings):
-    """How to read a table. The competition's layout and daily prices need none of these.
+    """How to read a table. A competition's layout and daily prices need none of these.
 
     Attributes
     ----------
-    day, weight : str
-        Column names. A weight of 1 gives all rows the same weight.
+    target : names
+        The label to predict, then any others that only help a model to learn.
     returns : names
-        The return that a trade earns, then any others to learn from.
+        In place of `target`: the return that a trade earns, then any others.
+    pooled : names
+        The other labels that are the first one at other horizons, and so share in the answer.
     features : names
-        Column names, or patterns such as ``f_*``.
+        Column names, patterns such as ``f_*``, or either after a ``!`` to leave it out. By default
+        all other columns with `target`, and otherwise ``feature_*``.
+    day : str
+        Day numbers, dates or timestamps. A timestamp gives the time step too.
+    time, symbol, id : str
+        The time step within the day, what the row is about, and a name for each row.
+    weight : str
+        By default a column called `weight`. With none, or with 1, all rows weigh the same.
     horizon : int
-        How many days ahead the longest return looks. The gap is never shorter.
-    symbol, price : str
-        Columns of a long price file, if their names are unusual.
+        How many days ahead the longest label looks. The gap is never shorter.
+    reveal : str
+        When a label becomes known, such as "2 days", "12 steps" or "never". By default, on the
+        first morning that `horizon` allows.
+    purpose : {"trade", "predict"}
+        For a competition that wants the other one than its columns suggest.
+    price : str
+        The price column of a long price file, if its name is unusual.
     stocks : names
         The columns of a wide price file that are stocks, if some do not look it.
     splits : {"repair", "keep"}
         Whether jumps in a price that look like splits or misprints are taken out.
-    time : str
-        With `symbol`, the columns that make a table's rows into batches.
     protocol : {"rows", "batches"}
-        By default, batches if the table has `date_id`, `time_id` and `symbol_id`.
+        Whether rows arrive one at a time, or a time step at a time.
     decimal, date_order
         Needed only where the file is ambiguous.
     encoding : str
@@ -49,9 +71,14 @@ class DataOptions(Settings):
 
     day: str | None = None
     weight: Annotated[str, BeforeValidator(str)] | None = None
+    target: Names | None = None
     returns: Names | None = None
+    pooled: Names | None = None
     features: Names | None = None
     horizon: int | None = Field(default=None, ge=0)
+    reveal: Annotated[Reveal | Literal["never"] | None, BeforeValidator(_reveal)] = None
+    purpose: Literal["trade", "predict"] | None = None
+    id: str | None = None
     symbol: str | None = None
     price: str | None = None
     stocks: Names | None = None
@@ -61,6 +88,16 @@ class DataOptions(Settings):
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     encoding: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_aim(self) -> Self:
+        if self.target and self.returns:
+            raise ValueError("give target to predict a number, or returns to trade, and not both")
+        return self
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.target or self.returns or ()
 
 
 class Schema(Settings):
@@ -90,8 +127,8 @@ class Schema(Settings):
         The texts of each text feature. A row holds a place in these.
     price_days : (int, int) or None
         The first day of a price file, and how many days it has.
-    wide : bool
-        Whether the features are stored in float64, since float32 would lose one's changes.
+    wide : names
+        The features that float32 would blur. If there are any, the store holds float64.
     offsets : dict
         What is taken off each feature that is too far from zero for float32.
     """
@@ -114,7 +151,7 @@ class Schema(Settings):
     pooled: tuple[str, ...] = ()
     symbols: tuple[str, ...] = Field(default=(), repr=False)
     categories: dict[str, tuple[str, ...]] = Field(default_factory=dict, repr=False)
-    wide: bool = False
+    wide: tuple[str, ...] = ()
     offsets: dict[str, float] = Field(default_factory=dict)
 
     @model_validator(mode="before")

@@ -210,21 +210,46 @@ class StoreWriter:
             with _file(self._folder, name).open("ab") as stream:
                 stream.write(packed)
 
-    def written(self, name: str, n_rows: int, mode: Literal["r", "r+"] = "r") -> np.ndarray:
-        shape = _shape(name, n_rows, self.schema)
-        return _mapped(_file(self._folder, name), self._types[name], shape, mode)
+    def draft(self, name: str, n_rows: int) -> DayStore:
+        """What has been written so far."""
+        arrays = {
+            array: _mapped(_file(self._folder, array), kind, _shape(array, n_rows, self.schema))
+            for array, kind in self._types.items()
+            if array in self._names() and array != "order"
+        }
+        return DayStore(self._folder, name, self.schema, "", [], **arrays)
+
+    def set_feature(self, name: str, values: np.ndarray) -> None:
+        shape = _shape("features", len(values), self.schema)
+        features = _mapped(_file(self._folder, "features"), self._types["features"], shape, "r+")
+        place, step = self.schema.features.index(name), _CHUNK_BYTES // features[0].nbytes
+        for start in range(0, len(values), step):
+            features[start : start + step, place] = values[start : start + step]
+            release(features[start : start + step])
+
+    def widen(self, name: str, values: np.ndarray) -> None:
+        """Give a feature all its digits, which turns the whole array into float64."""
+        is_wide = bool(self.schema.wide)
+        self.schema = self.schema.model_copy(update={"wide": (*self.schema.wide, name)})
+        if not is_wide:
+            self._rewrite("features", np.arange(len(values)), "<f8")
+        self.set_feature(name, values)
 
     def reorder(self, order: np.ndarray) -> None:
-        """Rewrite all arrays with their rows in this order, a chunk at a time, and note it."""
+        """Rewrite all arrays with their rows in this order, and note it."""
         for name in self._names():
-            unsorted = _file(self._folder, name).rename(self._folder / "unsorted")
-            rows = _mapped(unsorted, self._types[name], _shape(name, len(order), self.schema))
-            step = _CHUNK_BYTES // max(rows[0].nbytes, 1)
-            for start in range(0, len(order), step):
-                self.append(**{name: rows[order[start : start + step]]})
-            del rows
-            unsorted.unlink()
+            self._rewrite(name, order, self._types[name])
         self.append(order=order)
+
+    def _rewrite(self, name: str, order: np.ndarray, kind: str) -> None:
+        old = _file(self._folder, name).rename(self._folder / "old")
+        rows = _mapped(old, self._types[name], _shape(name, len(order), self.schema))
+        self._types = {**self._types, name: kind}
+        step = _CHUNK_BYTES // max(rows[0].nbytes, 1)
+        for start in range(0, len(order), step):
+            self.append(**{name: rows[order[start : start + step]]})
+        del rows
+        old.unlink()
 
     def write_keys(self, keys: "pl.DataFrame") -> None:
         """Keep key columns as the user wrote them, under the schema's names, in the final order."""

@@ -21,8 +21,8 @@ Decimal = Literal[".", ","]
 # The type that each wanted column is read as. None leaves it as the file has it.
 Wanted = Mapping[str, type[pl.DataType] | None]
 
-_MISSING_WORDS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--"]
-_MISSING_WORDS += ["#div/0!", "#num!", "#value!"]
+MISSING_WORDS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--"]
+MISSING_WORDS += ["#div/0!", "#num!", "#value!"]
 
 
 class Batch(NamedTuple):
@@ -158,7 +158,7 @@ class Table(ABC):
         parsed = parsed.with_columns(
             number=pl.when(well_formed).then(pl.when(percent).then(number / 100).otherwise(number))
         )
-        bad = parsed["number"].is_null() & ~parsed["text"].fill_null("").is_in(_MISSING_WORDS)
+        bad = parsed["number"].is_null() & ~parsed["text"].fill_null("").is_in(MISSING_WORDS)
         for row in bad.arg_true()[:1]:
             raise self.error(f"{values[row][:40]!r} is not a number", lines[row], values.name)
         return parsed["number"].alias(values.name)
