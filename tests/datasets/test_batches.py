@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from nextrow import NextrowError, load_data, make_stand_in
+from nextrow.datasets.steps import each_step, labels_of
 from nextrow.datasets.synthetic.stand_in import expected_returns
 from nextrow.io.sources import open_table
 
@@ -93,12 +94,12 @@ def test_no_partition_is_left_out_in_silence(folder):
 
 def test_prices_show_only_the_return_that_is_known_a_day_later():
     prices = pd.DataFrame(
-        {"A": [10, 11, 11, 22.0], "B": [10, 9, 9, 9.0]}, pd.date_range("2020-01-06", periods=4)
+        {"A": [10, 11, 12, 13.0], "B": [10, 9, 8, 9.0]}, pd.date_range("2020-01-06", periods=4)
     )
     store = load_data(prices, protocol="batches")
-    first, second, _ = store.each_day(slice(0, len(store)))
-    assert len(store.lags(first)[0]) == 0
-    _, symbol, labels = store.lags(second)
+    first, second, *_ = each_step(store, slice(0, len(store)))
+    assert first.revealed == slice(0, 0)
+    _, symbol, labels, _ = labels_of(store, second.revealed)
     assert symbol.tolist() == [0, 1]
     np.testing.assert_allclose(labels, [[0.1], [-0.1]])
 

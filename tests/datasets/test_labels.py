@@ -83,7 +83,7 @@ def test_labels_that_end_with_their_session_are_shown_the_next_morning():
     table = market(60, 30, 5, ahead=10)
     table["y"] = table["y"].where(table["time_id"] < 20)
     assert load_data(table, target="y").schema.reveal == (1, "days")
-    with pytest.raises(NextrowError, match=r"4 steps before, so it seems to look about 1\d steps"):
+    with pytest.raises(NextrowError, match=r"4 steps before.*such as --reveal 1\dsteps"):
         load_data(table, target="y", reveal="4 steps")
     assert load_data(table, target="y", reveal="10steps").schema.reveal == (10, "steps")
 

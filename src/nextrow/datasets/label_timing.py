@@ -52,9 +52,11 @@ def settle_timing(store: DayStore, options: DataOptions) -> Timing:
 
 def _from_reveal(store: DayStore, reveal: Reveal, spill: int) -> Timing:
     for overlap in find_overlaps(store, reveal.unit, reveal.n)[:1]:
+        is_known = overlap.reach < math.inf
+        example = f", such as --reveal {overlap.safe_reach}{reveal.unit}" if is_known else ""
         raise DataError(
             f"{store.name}: {describe(overlap, *reveal)}, and would be seen before it is known; "
-            "give a later --reveal. If it really is known by then, give --horizon too"
+            f"give a later one{example}. If it really is known by then, give --horizon too"
         )
     if reveal.unit == "days":
         horizon = reveal.n - spill if reveal.n > 1 else 0
