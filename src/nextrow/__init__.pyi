@@ -29,12 +29,17 @@ from .metrics.metric import Metric as Metric
 from .metrics.utility import utility as utility
 from .model_selection.splitter import CombinatorialPurgedSplit as CombinatorialPurgedSplit
 from .model_selection.splitter import PurgedGroupSplit as PurgedGroupSplit
+from .models.contract import check_learner as check_learner
 from .models.export.compile import compile_model as compile_model
 from .models.keras.learners import AutoencoderMLP as AutoencoderMLP
 from .models.keras.learners import FilterResNet as FilterResNet
 from .models.keras.learners import KerasLearner as KerasLearner
 from .models.keras.learners import PlainMLP as PlainMLP
 from .models.keras.learners import SpikeFilterResNet as SpikeFilterResNet
+from .models.learner import Curves as Curves
+from .models.learner import Fitted as Fitted
+from .models.learner import Learner as Learner
+from .models.learner import Training as Training
 from .models.outside import make_bundle as make_bundle
 from .models.ridge import Ridge as Ridge
 from .models.sequence.learners import GRU as GRU

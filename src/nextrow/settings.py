@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_serializer
 
 from nextrow.engine.errors import SettingsError
+from nextrow.user_code import import_named, name_of
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -74,7 +75,15 @@ class Kinded(Settings):
 
     @model_serializer(mode="wrap")
     def _with_kind(self, dump: Any) -> dict[str, Any]:
-        return {"kind": self.kind or type(self).__name__, **dump(self)}
+        return {"kind": self._kind_name(), **dump(self)}
+
+    @classmethod
+    def _kind_name(cls) -> str:
+        """A user's class in a module goes by the name that imports it again."""
+        is_importable = cls.__module__ != "__main__" and "<locals>" not in cls.__qualname__
+        if is_importable and not cls.__module__.startswith("nextrow."):
+            return name_of(cls)
+        return cls.kind or cls.__name__
 
 
 def by_kind(kinds: Callable[[], Mapping[str, type[Kinded]]]) -> BeforeValidator:
@@ -86,8 +95,12 @@ def by_kind(kinds: Callable[[], Mapping[str, type[Kinded]]]) -> BeforeValidator:
         if not isinstance(value, Mapping):
             return value
         kind, known = value.get("kind"), kinds()
-        if not isinstance(kind, str) or kind not in known:
-            raise ValueError(f"the kind is {kind!r}; it must be one of {', '.join(known)}")
-        return known[kind].model_validate({k: v for k, v in value.items() if k != "kind"})
+        found = import_named(str(kind)) if ":" in str(kind) else known.get(str(kind))
+        if not (isinstance(found, type) and issubclass(found, Kinded)):
+            raise ValueError(
+                f"the kind is {kind!r}; it must be one of {', '.join(known)}, or name your own "
+                "subclass of one as FILE.py:CLASS"
+            )
+        return found.model_validate({k: v for k, v in value.items() if k != "kind"})
 
     return BeforeValidator(build)

@@ -1,11 +1,14 @@
-"""What every registered learner must do."""
+"""What every registered learner must do, and that the public check finds what it should."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from nextrow.engine.lowering import Tables
-from nextrow.engine.machine import Machine
+import nextrow
+from nextrow.models.contract import easy_examples
 from nextrow.models.learner import Examples, Training
+from nextrow.models.recipes import fit_recipe
 from nextrow.models.registry import LEARNERS
 
 SMALL = {
@@ -14,53 +17,79 @@ SMALL = {
     "filter_dropout": 0.05,
 }  # fmt: skip
 
-pytestmark = pytest.mark.parametrize("kind", LEARNERS)
+each_kind = pytest.mark.parametrize("kind", LEARNERS)
 
 
 def small(kind):
     return LEARNERS[kind](**{k: v for k, v in SMALL.items() if k in LEARNERS[kind].model_fields})
 
 
-def examples(n_rows, task, seed):
-    features = np.random.default_rng(seed).normal(size=(n_rows, 6)).astype(np.float32)
-    returns = np.column_stack([features[:, 0], -features[:, 1]]) / 100
-    targets = (returns > 0 if task == "classification" else returns).astype(np.float32)
-    gain = returns[:, 0].astype(np.float32)
-    return Examples(features, targets, np.ones(n_rows, np.float32), np.arange(n_rows) // 50, gain)
+@each_kind
+def test_it_keeps_the_contract(kind):
+    # The Keras nets share all their code for regression, and each of their fits takes a second.
+    is_slow = LEARNERS[kind].framework == "tensorflow" and kind != "plain_mlp"
+    nextrow.check_learner(small(kind), ["classification", "regression"][: 2 - is_slow])
 
 
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_it_learns_each_target_and_exports_what_it_predicts(kind, task):
-    train, stop, test = (examples(n, task, seed) for seed, n in enumerate([1000, 300, 200]))
-    fitted = small(kind).fit(Training(train, stop, task=task))
-    predictions = fitted.predict(test.features)
-    error = ((predictions - test.targets) ** 2).mean(axis=0)
-    assert (error < 0.4 * test.targets.var(axis=0)).all()
-    machine = Machine(Tables(fitted.export()))
-    one_by_one = [machine.answer_one(row).copy() for row in test.features]
-    np.testing.assert_allclose(one_by_one, predictions, atol=1e-5)
-    np.testing.assert_array_equal(
-        one_by_one, Machine(Tables(fitted.export())).answer(test.features)
-    )
-
-
-def test_weights_decide_between_rows_that_disagree(kind):
-    train = examples(1000, "classification", 0)
-    train.targets[::2] = 1 - train.targets[::2]
-    train.weights[::2], train.weights[1::2] = 1.95, 0.05
-    predictions = small(kind).fit(Training(train)).predict(train.features)
-    assert ((predictions > 0.5) == train.targets)[::2].mean() > 0.8
-
-
-def test_the_seed_and_the_rounds_decide_the_result(kind):
-    train = examples(300, "classification", 0)
-    fits = [small(kind).fit(Training(train, rounds=2, seed=seed)) for seed in (1, 1, 2)]
-    first, again, other = (fit.predict(train.features) for fit in fits)
-    assert fits[0].rounds == 2
-    np.testing.assert_array_equal(first, again)
-    assert (first != other).any() == (kind != "ridge")  # which draws nothing at random
-
-
+@each_kind
 def test_it_stops_early_when_learning_hurts(kind):
-    train, stop = examples(600, "classification", 0), examples(300, "classification", 1)
+    train, stop = easy_examples(600, "classification", 0), easy_examples(300, "classification", 1)
     assert small(kind).fit(Training(train, stop._replace(targets=1 - stop.targets))).rounds <= 2
+
+
+@pytest.mark.parametrize("kind", ["residual_mlp", "plain_mlp", "lightgbm", "xgboost", "catboost"])
+def test_the_seed_and_the_rounds_decide_the_result(kind):
+    train = easy_examples(300, "classification", 0)
+    first, other = (small(kind).fit(Training(train, rounds=2, seed=seed)) for seed in (1, 2))
+    assert first.rounds == 2
+    assert (first.predict(train.features) != other.predict(train.features)).any()
+
+
+def all_rows(training):
+    parts = [rows[:5] for rows in (training.train, training.stop) if rows]
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Faulty(nextrow.Learner):
+    fault: str
+
+    def fit(self, training):
+        train = all_rows(training) if self.fault == "peeks" else training.train
+        root = np.sqrt(1 if self.fault == "unweighted" else train.weights[:, None])
+        slopes = np.linalg.lstsq(root * train.features, root * train.targets)[0]
+        slopes *= {"idle": 0, "random": np.random.default_rng().uniform(1, 1.01)}.get(self.fault, 1)
+        if self.fault == "scribbles":
+            train.features[0] = 0
+        return nextrow.Fitted(lambda rows: rows @ slopes)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("idle", "of an easy target's variance unexplained"),
+        ("scribbles", "changed the rows"),
+        ("unweighted", "did not follow those with more"),
+        ("peeks", "learned from training.stop"),
+        ("random", "two fits differ"),
+    ],
+)
+def test_the_check_finds_each_fault(fault, message):
+    with pytest.raises(nextrow.NextrowError, match=message):
+        nextrow.check_learner(Faulty(fault=fault), ["regression"])
+
+
+def test_a_sound_learner_passes_but_not_as_a_classifier():
+    nextrow.check_learner(Faulty(fault=""), ["regression"])
+    with pytest.raises(nextrow.NextrowError, match="must give probabilities"):
+        nextrow.check_learner(Faulty(fault=""))
+
+
+def test_recent_days_count_more():
+    class Spy(nextrow.Learner):
+        def fit(self, training):
+            return nextrow.Fitted(np.zeros, native=training)
+
+    rows = easy_examples(4, "regression", 0)._replace(day=np.array([1, 1, 2, 9]))
+    seen = fit_recipe(Spy(recency_days=1), replace(Training(rows), stop=rows)).native
+    assert seen.train.weights.tolist() == [0.5, 0.5, 1, 2]
+    assert seen.stop.weights.tolist() == [1] * 4

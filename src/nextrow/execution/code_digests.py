@@ -11,6 +11,7 @@ import pickle
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -59,6 +60,12 @@ def loaded_modules() -> dict[str, str]:
         str(file): digest(file) if file.stat().st_mtime < _worker_began else "edited meanwhile"
         for file in own_modules()
     }
+
+
+def are_unchanged(modules: dict[str, str]) -> bool:
+    """Whether what `loaded_modules` once gave still holds."""
+    files = {Path(name): known for name, known in modules.items()}
+    return all(file.is_file() and digest(file) == known for file, known in files.items())
 
 
 class _Describer(pickle.Pickler):

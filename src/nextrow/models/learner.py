@@ -15,6 +15,7 @@ from nextrow.features.pipeline import AnyTransform
 from nextrow.features.rows import Rows
 from nextrow.features.targets import LossWeight, Targets, Task
 from nextrow.features.transform import Column
+from nextrow.models.checkpoint import Checkpoint
 from nextrow.models.losses import Loss, TaskWithLoss, loss_of, row_losses
 from nextrow.progress import Report, ignore
 from nextrow.settings import Kinded
@@ -76,6 +77,22 @@ class Training:
     `loss` is what to train and stop on. By default it is "log" for classification, which takes no
     other, and "squared" for regression. A `stop_score` takes the loss's place in stopping. It is
     given the first target's predictions for the `stop` rows, and lower is better.
+
+    Parameters
+    ----------
+    train, stop : Examples
+        Each has `features`, `targets` and `weights`.
+    task : {"classification", "regression"}
+    seed, n_threads : int
+    columns : list
+        Each feature's `name`.
+
+    Examples
+    --------
+    >>> ones = np.ones(4, np.float32)
+    >>> training = Training(Examples(np.eye(4), ones[:, None], ones, ones, ones))
+    >>> training.n_features, training.n_targets, training.loss
+    (4, 1, 'log')
     """
 
     train: Examples
@@ -89,6 +106,7 @@ class Training:
     loss: Loss = None  # type: ignore[assignment]
     stop_score: Callable[[np.ndarray], float] | None = None
     context: Context | None = None  # what the learner asked for, if a job chose the rows
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "loss", self.loss or loss_of(self.task))
@@ -150,6 +168,15 @@ class Curves(NamedTuple):
     """The loss after each round, on the training rows and on the stopping rows.
 
     Either may be empty. A net's `train` is the mean over its epoch of all that it minimises.
+
+    Parameters
+    ----------
+    train, stop : lists of float
+
+    Examples
+    --------
+    >>> Curves(train=[0.70, 0.68], stop=[0.69, 0.71]).stop[0]
+    0.69
     """
 
     train: Sequence[float] = ()
@@ -161,17 +188,30 @@ def _no_export() -> Program:
 
 
 class Fitted(NamedTuple):
-    """A trained model.
+    """A trained model, which `Learner.fit` returns. Only `predict` is needed.
 
-    `predict` gives (n, n_targets) probabilities or values from the framework itself, and
-    `export` gives the engine program that does the same. Without one, or if it raises
-    `UnsupportedModelError`, `predict` itself is pickled and served. LightGBM also has
-    `split_gains`: how much the splits on each feature lowered the training loss.
+    Parameters
+    ----------
+    predict : function
+        From (n, n_features) rows to (n, n_targets) probabilities or values, by the library itself.
+    export : function, optional
+        Gives the engine program that does the same. Without it, or if it raises
+        `UnsupportedModelError`, `predict` itself is pickled and served.
+    rounds : int
+        The epochs or trees that it chose, which the refit is then given.
+    split_gains : function, optional
+        Gives how much the splits on each feature lowered the training loss.
+    native : object, optional
+        The library's own object, such as a Torch module or a booster, for `Run.model`. With one
+        model for each target, it is a list of them.
+    curves : Curves, optional
+    predict_with_keys : function, optional
+        For a model that looks at other rows. It takes their `RowKeys` too.
 
-    `native` is the library's own object, such as a Torch module or a booster. With one model for
-    each target, it is a list of them.
-
-    A model that looks at other rows also has `predict_with_keys`, which takes their `RowKeys`.
+    Examples
+    --------
+    >>> Fitted(lambda rows: rows[:, :1]).predict(np.eye(2)).shape
+    (2, 1)
     """
 
     predict: Callable[[np.ndarray], np.ndarray]
@@ -186,10 +226,15 @@ class Fitted(NamedTuple):
 class Learner(Kinded):
     """A kind of model, with the recipe for what it is given and how it is served.
 
-    Attributes
+    Subclass it and write `fit` for a model of any library. Set `framework` to the module that it
+    imports, since each process loads only one. Its fields are its settings.
+
+    Parameters
     ----------
     transforms : list
         Applied to the features in order.
+    recency_days : float, optional
+        A training row counts half as much for each so many training days that follow it.
     neutralize : float
         Take this share of its linear exposure to its inputs out of each prediction.
     per_side : str, optional
@@ -198,6 +243,15 @@ class Learner(Kinded):
         The rows that it serves.
     n_members : int, optional
         Serve at most this many: the first seeds, or the latest folds.
+
+    Examples
+    --------
+    >>> class Mean(Learner):
+    ...     def fit(self, training):
+    ...         mean = np.average(training.train.targets, 0, training.train.weights)
+    ...         return Fitted(lambda rows: np.tile(mean, (len(rows), 1)))
+    >>> Mean(recency_days=60).recency_days
+    60.0
     """
 
     framework: ClassVar[str] = "numpy"
@@ -208,6 +262,7 @@ class Learner(Kinded):
     rows: Rows = Rows()
     targets: Targets = Targets()
     loss_weight: LossWeight = "equal"
+    recency_days: float | None = Field(default=None, gt=0)
     neutralize: float = Field(default=0.0, ge=0, le=1)
     per_side: str | None = None
     regime: Literal["all", "regular", "busy"] = "all"

@@ -9,16 +9,18 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from scipy.special import expit
 
-from nextrow.engine.errors import NextrowError, UnsupportedModelError
+from nextrow.engine.errors import DivergedError, NextrowError, UnsupportedModelError
 from nextrow.engine.program import Program
 from nextrow.features.fills import PastDayMean
 from nextrow.features.pipeline import MOST_BYTES_IN_MEMORY, AnyTransform
 from nextrow.features.scaling import Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.features.targets import Task
+from nextrow.models.epoch_record import EpochRecord
 from nextrow.models.fine_tuning import FineTuning
-from nextrow.models.learner import Curves, Examples, Fitted, Learner, RowKeys, Training
+from nextrow.models.learner import Examples, Fitted, Learner, RowKeys, Training
 from nextrow.models.library_programs import library_program
+from nextrow.models.memory_budget import MemoryBudget
 
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 # No clipping is kept as 0, since TOML has no none.
@@ -49,6 +51,13 @@ class Trainer(ABC):
 
     @abstractmethod
     def restore(self, snapshot: list[np.ndarray]) -> None: ...
+
+    @abstractmethod
+    def progress(self) -> list[np.ndarray]:
+        """All that the next step depends on: the weights, the optimiser and the random state."""
+
+    @abstractmethod
+    def resume(self, progress: list[np.ndarray]) -> None: ...
 
     @abstractmethod
     def export(self) -> Program:
@@ -103,6 +112,9 @@ class NetLearner(Learner):
     @abstractmethod
     def trainer(self, training: Training) -> Trainer: ...
 
+    def memory_budget(self, training: Training) -> MemoryBudget:
+        return MemoryBudget(min(self.batch_size, len(training.train.features)))
+
     def learning_rate_at(self, epoch: float) -> float:
         period = self.restart_epochs or self.epochs
         return self.learning_rate * (1 + math.cos(math.pi * (epoch % period) / period)) / 2
@@ -138,67 +150,68 @@ class NetLearner(Learner):
                 program.affine(program.output, scale, centre)
             return program
 
-        def stop_loss() -> float:
-            return training.stop_loss(predict(stop.features, stop.keys)) if stop else -math.inf
+        def stop_loss() -> float | None:
+            return training.stop_loss(predict(stop.features, stop.keys)) if stop else None
 
-        rounds, curves = self._train(trainer, train, training, stop_loss)
+        record = self._train(trainer, train, training, stop_loss)
         with_keys = None if self.context(train.keys) == "row" else predict
-        return Fitted(predict, export, rounds, None, trainer.net, curves, with_keys)
+        return Fitted(
+            predict, export, record.best_epoch, None, trainer.net, record.curves, with_keys
+        )
 
     def _train(
-        self, trainer: Trainer, train: Examples, training: Training, stop_loss: Callable[[], float]
-    ) -> tuple[int, Curves]:
-        """Leave the trainer with the best epoch's weights, and return its number."""
-        rng, tuning, average = np.random.default_rng(training.seed), self.fine_tuning, _Average()
-        n_epochs, best_loss, best_epoch = training.rounds or self.epochs, math.inf, 0
-        train_losses, stop_losses = [], []
-        for epoch in range(n_epochs):
-            losses = []
-            for share, batch in trainer.batches(train, self.batch_size, rng):
-                losses.append(trainer.step(batch, self.learning_rate_at(epoch + share)))
-                if not math.isfinite(losses[-1]):
-                    raise NextrowError(
-                        f"the training loss is {losses[-1]} in epoch {epoch + 1}; try a lower "
-                        "learning_rate, or look in a net or loss() of your own for a division by "
-                        "zero, or a log or root of a negative number"
-                    )
-                if self.averaging and epoch + share >= average.n_taken / _SNAPSHOTS_AN_EPOCH:
-                    average.add(trainer.snapshot())
-                training.report((epoch + share) / n_epochs)
-            if tuning and (epoch + 1) % tuning.every == 0:
-                for batch, gains in tuning.batches(train, rng):
-                    rate = tuning.learning_rate_share * self.learning_rate
-                    trainer.step(_widened(batch), rate, gains)
+        self,
+        trainer: Trainer,
+        train: Examples,
+        training: Training,
+        stop_loss: Callable[[], float | None],
+    ) -> EpochRecord:
+        """Leave the trainer with the best epoch's weights."""
+        record = EpochRecord(np.random.default_rng(training.seed))
+        if saved := training.checkpoint.load():
+            record = EpochRecord.from_arrays(saved)
+            trainer.resume(saved["trainer"])
+            print(f"Resuming after epoch {record.n_epochs}")
+        n_epochs = training.rounds or self.epochs
+        while record.n_epochs < min(n_epochs, record.best_epoch + self.patience):
+            train_loss = self._epoch(
+                trainer, train, record, lambda e: training.report(e / n_epochs)
+            )
             latest = trainer.snapshot()
-            weights = average.add(latest) if self.averaging else latest
+            weights = record.add_to_average(latest) if self.averaging else latest
             trainer.restore(weights)
-            loss = stop_loss()
+            record.add_epoch(train_loss, stop_loss(), weights)
             trainer.restore(latest)
-            train_losses.append(float(np.mean(losses)))
-            stop_losses += [loss] if training.stop else []
-            if loss <= best_loss or epoch == 0:
-                best_loss, best_epoch, best_weights = loss, epoch + 1, weights
-            elif epoch + 1 - best_epoch >= self.patience:
-                break
-        trainer.restore(best_weights)
-        return best_epoch, Curves(train_losses, stop_losses)
+            training.checkpoint.save(lambda: record.to_arrays() | {"trainer": trainer.progress()})
+        trainer.restore(record.best_weights)
+        return record
 
-
-class _Average:
-    """The k-th snapshot counts as about k squared, so there is no time scale to tune."""
-
-    def __init__(self) -> None:
-        self.n_taken = 0
-        self._mean: list[np.ndarray] = []
-
-    def add(self, weights: list[np.ndarray]) -> list[np.ndarray]:
-        self.n_taken += 1
-        share = 3 / (self.n_taken + 2)
-        self._mean = [
-            old + share * (new - old) if new.dtype.kind == "f" else new
-            for old, new in zip(self._mean or weights, weights, strict=True)
-        ]
-        return self._mean
+    def _epoch(
+        self,
+        trainer: Trainer,
+        train: Examples,
+        record: EpochRecord,
+        report: Callable[[float], None],
+    ) -> float:
+        """Train for one more epoch, and return its mean loss. `report` takes the epochs done."""
+        epoch, tuning, losses = record.n_epochs, self.fine_tuning, []
+        for share, batch in trainer.batches(train, self.batch_size, record.rng):
+            losses.append(trainer.step(batch, self.learning_rate_at(epoch + share)))
+            if not math.isfinite(losses[-1]):
+                raise DivergedError(
+                    f"the training loss is {losses[-1]} in epoch {epoch + 1}; try a lower "
+                    "learning_rate, or look in a net or loss() of your own for a division by "
+                    "zero, or a log or root of a negative number"
+                )
+            if self.averaging and epoch + share >= record.n_averaged / _SNAPSHOTS_AN_EPOCH:
+                record.add_to_average(trainer.snapshot())
+            report(epoch + share)
+        if tuning and (epoch + 1) % tuning.every == 0:
+            for batch, gains in tuning.batches(train, record.rng):
+                trainer.step(
+                    _widened(batch), tuning.learning_rate_share * self.learning_rate, gains
+                )
+        return float(np.mean(losses))
 
 
 def _batches(

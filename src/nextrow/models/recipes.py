@@ -1,4 +1,4 @@
-"""What can be done around any learner's fit: a model for each side, and neutralisation."""
+"""What can be done around any learner's fit, such as a model for each side."""
 
 from dataclasses import replace
 
@@ -11,12 +11,24 @@ from nextrow.models.learner import Examples, Fitted, Learner, Training
 from nextrow.models.library_programs import library_program, require_rows_apart
 
 _EXPOSURE_ROWS, _APART_ROWS = 100_000, 64
+_LEAST_RECENCY = 1e-9
 
 
 def fit_recipe(learner: Learner, training: Training) -> Fitted:
     """The result can always be exported."""
+    if learner.recency_days:
+        training = replace(training, train=_by_recency(training.train, learner.recency_days))
     fitted = (_fit_sides if learner.per_side else _fit_servable)(learner, training)
     return _neutralized(fitted, training, learner.neutralize) if learner.neutralize else fitted
+
+
+def _by_recency(train: Examples, half_life: float) -> Examples:
+    """Age is counted in days that have rows. The weights keep their mean."""
+    day = np.append(0, np.cumsum(np.diff(train.day) != 0))
+    weights = train.weights * np.exp2((day - day[-1]) / half_life).clip(_LEAST_RECENCY)
+    return train._replace(
+        weights=np.float32(train.weights.mean() / weights.mean()) * weights.astype(np.float32)
+    )
 
 
 def _fit_servable(learner: Learner, training: Training) -> Fitted:
@@ -55,9 +67,13 @@ def _fit_sides(learner: Learner, training: Training) -> Fitted:
 
     def fit_side(positive: bool) -> Fitted:
         stop = training.stop and on_side(training.stop, positive)
-        train = on_side(training.train, positive)
+        train, checkpoint = (
+            on_side(training.train, positive),
+            training.checkpoint.part(f"{positive}"),
+        )
         # A score needs all the stopping rows, so each side stops on its loss.
-        return _fit_servable(learner, replace(training, train=train, stop=stop, stop_score=None))
+        half = replace(training, train=train, stop=stop, stop_score=None, checkpoint=checkpoint)
+        return _fit_servable(learner, half)
 
     above, below = fit_side(True), fit_side(False)
 

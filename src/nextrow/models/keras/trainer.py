@@ -1,6 +1,7 @@
 """The training step for Keras."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import keras
@@ -13,11 +14,18 @@ from nextrow.models.export.from_keras import keras_program
 from nextrow.models.keras.rectified_adam import RectifiedAdam
 from nextrow.models.learner import Examples, Training
 from nextrow.models.losses import require_one_loss_a_row
+from nextrow.models.memory_budget import MemoryBudget
 from nextrow.models.nets import NetLearner, Trainer
 
 
 def _served(outputs: Any) -> Any:
     return keras.tree.flatten(outputs)[0]
+
+
+def _counted(budget: MemoryBudget, create: Any, **options: Any) -> Any:
+    shape = options.get("shape") or ()
+    budget.add(shape, shape[-1] if options.get("name") == "kernel" else 0)
+    return create(**options)
 
 
 class KerasTrainer(Trainer):
@@ -31,9 +39,10 @@ class KerasTrainer(Trainer):
         self._learner, self._n_features = learner, training.n_features
         self._task = training.task_with_loss
         keras.utils.set_random_seed(training.seed)
-        self.net = learner.build(training)
         row_shape = row_shape or (self._n_features,)
-        self.net(training.train.features[:2].astype(np.float32).reshape(-1, *row_shape))
+        with tf.variable_creator_scope(partial(_counted, learner.memory_budget(training))):
+            self.net = learner.build(training)
+            self.net(training.train.features[:2].astype(np.float32).reshape(-1, *row_shape))
         self._optimiser = RectifiedAdam(
             weight_decay=learner.weight_decay or None, global_clipnorm=learner.clip_norm or None
         )
@@ -59,6 +68,17 @@ class KerasTrainer(Trainer):
 
     def restore(self, snapshot: list[np.ndarray]) -> None:
         self.net.set_weights(snapshot)
+
+    def progress(self) -> list[np.ndarray]:
+        return [variable.numpy() for variable in self._variables()]
+
+    def resume(self, progress: list[np.ndarray]) -> None:
+        for variable, values in zip(self._variables(), progress, strict=True):
+            variable.assign(values)
+
+    def _variables(self) -> list[Any]:
+        """Unlike a model's weights, its variables include the state of its dropout."""
+        return [*self.net.variables, *self._optimiser.variables]
 
     def export(self) -> Program:
         return keras_program(self.net, self._n_features, _served)

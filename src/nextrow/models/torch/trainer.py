@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from nextrow.engine.program import Program
 from nextrow.models.export.from_torch import torch_program
@@ -11,6 +12,27 @@ from nextrow.models.hardware import cpu_has_bfloat16
 from nextrow.models.learner import Examples, Training
 from nextrow.models.losses import require_one_loss_a_row
 from nextrow.models.nets import NetLearner, Trainer
+
+_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
+
+
+def _built(learner: NetLearner, training: Training) -> torch.nn.Module:
+    budget = learner.memory_budget(training)
+
+    # A layer registers its weights before it fills them in, so they take no memory yet.
+    def count(layer: torch.nn.Module, name: str, weights: torch.Tensor) -> None:
+        is_dense = isinstance(layer, torch.nn.Linear) and name == "weight"
+        if not torch.nn.parameter.is_lazy(weights):
+            budget.add(weights.shape, len(weights) if is_dense else 0)
+
+    with register_module_parameter_registration_hook(count):
+        try:
+            return learner.build(training)
+        except RuntimeError as error:
+            # Torch has no class for this error on a CPU.
+            if "allocate memory" in str(error):
+                raise MemoryError(str(error).rpartition("Allocator: ")[2]) from None
+            raise
 
 
 class TorchTrainer(Trainer):
@@ -24,7 +46,7 @@ class TorchTrainer(Trainer):
             cpu_has_bfloat16() if self._device == "cpu" else torch.cuda.is_bf16_supported(False)
         )
         self._bfloat16 = bfloat16 and capable
-        self.net = learner.build(training).to(self._device)
+        self.net = _built(learner, training).to(self._device)
         self._optimiser = torch.optim.AdamW(
             self.net.parameters(), weight_decay=learner.weight_decay, fused=True
         )
@@ -58,6 +80,20 @@ class TorchTrainer(Trainer):
     def restore(self, snapshot: list[np.ndarray]) -> None:
         for tensor, values in zip(self.net.state_dict().values(), snapshot, strict=True):
             tensor.copy_(torch.as_tensor(values))
+
+    def progress(self) -> list[np.ndarray]:
+        moments = self._optimiser.state_dict()["state"]
+        tensors = [state[name] for state in moments.values() for name in _ADAM_STATE]
+        tensors += [torch.tensor([*moments]), torch.get_rng_state()]
+        return self.snapshot() + [tensor.cpu().numpy() for tensor in tensors]
+
+    def resume(self, progress: list[np.ndarray]) -> None:
+        n_weights = len(self.net.state_dict())
+        self.restore(progress[:n_weights])
+        *tensors, places, random_state = map(torch.from_numpy, progress[n_weights:])
+        torch.set_rng_state(random_state)
+        moments = {i: {name: tensors.pop(0) for name in _ADAM_STATE} for i in places.tolist()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
 
     def export(self) -> Program:
         return torch_program(self.net, self._n_features)
