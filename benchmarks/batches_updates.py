@@ -11,24 +11,21 @@ import sys
 from pathlib import Path
 
 import nextrow
-from nextrow.experiment.summary import describe_online
-from nextrow.metrics.r2 import describe_r2
+from nextrow.report.run_summary import describe_online
 
 SEEDS, DRIFTS = (101, 102), {"drifting": 0.5, "steady": 0.0}
 
 
 def report(data, out):
-    def metrics(use):
+    def record(use):
         overrides = {"online.use": use}
-        return nextrow.run(data, "batches", out, overrides=overrides, protocol="batches").metrics
+        return nextrow.run(data, "batches", out, overrides=overrides, protocol="batches").record
 
-    tuned = metrics("tuned")
-    print(f"{out.name}: {describe_online(tuned['online'])}")
-    print(f"  => {describe_r2(tuned['holdout'])}")
-    if truth := tuned["holdout"].get("attainable_r2"):
-        print(f"  => the truth scores {truth:.4f}")
-    if not tuned["online"]["used"]:
-        print(f"  => forced: {describe_r2(metrics('always')['holdout'])}")
+    tuned = record("tuned")
+    print(f"{out.name}: {describe_online(tuned.online, tuned.holdout.title)}")
+    print(f"  => {tuned.holdout.describe()}")
+    if not tuned.online.used:
+        print(f"  => forced: {record('always').holdout.describe()}")
     sys.stdout.flush()
 
 

@@ -10,14 +10,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.linear_model import Ridge
 
 import nextrow
-from nextrow import NextrowError
+from nextrow import NextrowError, weighted_r2
 from nextrow.engine.ensemble import Blend
-from nextrow.experiment.config import for_batches, load_config
+from nextrow.experiment.config import load_config
+from nextrow.experiment.goals import suited_to
 from nextrow.experiment.preparation import set_up
 from nextrow.experiment.training import JobMaker
-from nextrow.metrics.r2 import weighted_r2
+from nextrow.experiment.updates import _most_error
+from nextrow.metrics.registry import METRICS
 
 SMALL = {"kind": "residual_mlp", "width": 16, "n_blocks": 1, "epochs": 2, "batch_size": 128}
 TRANSFORMS = [
@@ -76,10 +79,11 @@ def test_updates_raise_r2_under_drift_and_the_replay_agrees(run, data):
     card, holdout = run.metrics["holdout"], run.holdout
     assert card["r2"] == pytest.approx(weighted_r2(*holdout[["weight", "resp", "score"]].T.values))
     assert card["r2_interval"][0] < card["r2"] < card["attainable_r2"]
+    # Twenty days give two degrees of freedom, so the interval is wide whatever the gain.
     assert card["gain_interval"][0] > 0.05
     assert (run.metrics["online"]["ridge"], run.bundle.updates.ridge) == (10, 10)
     assert run.metrics["parity"]["max_score_diff"] < 1e-5
-    assert run.metrics["format_version"] == 2
+    assert run.metrics["format_version"] == 3
     assert "without updates" in run.report.read_text()
     assert "frozen" in repr(nextrow.load_run(run.folder))
 
@@ -90,16 +94,46 @@ def test_updates_raise_r2_under_drift_and_the_replay_agrees(run, data):
     assert "In sample" in repr(nextrow.replay(run.folder, data, "68-70"))
 
 
+def test_updates_gain_what_a_ridge_refitted_each_day_on_the_frozen_errors_gains(run, rows):
+    holdout, half_life = run.holdout, run.bundle.updates.half_life
+    x = rows.filter(pl.col("date_id") >= 70).select(pl.col("^feature_.*$")).to_pandas()
+    x = ((x - x.mean()) / x.std()).fillna(0).to_numpy()
+    date, weight, error = holdout["date"], holdout["weight"], holdout["resp"] - holdout["frozen"]
+    scores = []
+    for alpha in (1e2, 1e3, 1e4):
+        score = holdout["frozen"].copy()
+        for day in range(71, 90):
+            faded = (date < day) * weight * 0.5 ** ((day - 1 - date) / half_life)
+            ridge = Ridge(alpha, fit_intercept=False).fit(x, error, faded)
+            score[date == day] += ridge.predict(x[date == day])
+        scores.append(weighted_r2(weight, holdout["resp"], score))
+    card = run.record.holdout
+    assert card.gain > 0.95 * (max(scores) - card.frozen_score) > 0.4
+
+
+def test_one_wild_label_barely_moves_the_days_after_it(run, rows):
+    rows = rows.filter(pl.col("date_id") >= 78)
+    is_wild = pl.col("row_id") == rows.filter(date_id=81)["row_id"][0]
+    wild = rows.with_columns(responder_6=pl.when(is_wild).then(500).otherwise("responder_6"))
+    later, scores = (rows["date_id"] > 81).to_numpy(), []
+    for table in (rows, wild):
+        prediction = nextrow.replay(run.bundle, table, out=None).prediction[later]
+        scores.append(weighted_r2(*rows.filter(later)["weight", "responder_6"], prediction))
+    assert scores[1] == pytest.approx(scores[0], abs=0.005)
+
+
 def test_a_replay_needs_the_labels_that_the_bundle_is_shown(run, data):
     with pytest.raises(NextrowError, match="read as 'responder_3', but the bundle predicts"):
         nextrow.replay(run.folder, data, "89", returns="responder_3")
 
 
 def test_the_gain_that_the_folds_chose_is_what_a_stream_serves(run, data):
-    config, store, plan, _ = set_up(data, "", CONFIG, (), {})
-    (jobs,) = JobMaker(config, store, plan, run.folder / "jobs").by_fold()
+    experiment = set_up(data, "", CONFIG, (), {})
+    store, plan = experiment.store, experiment.plan
+    (jobs,) = JobMaker(experiment, run.folder / "jobs").by_fold()
     members, schema = [job.member() for job in jobs], store.schema.model_dump()
-    bundle = nextrow.Bundle(members, Blend(), schema, updates=run.bundle.updates)
+    updates = run.bundle.updates._replace(most_error=_most_error(store, plan.folds[0].train))
+    bundle = nextrow.Bundle(members, Blend(), schema, updates=updates)
     card = nextrow.replay(bundle, store, tuple(plan.folds[0].valid), out=None).metrics["all_days"]
     assert card["gain"] == pytest.approx(run.metrics["online"]["gain"], abs=1e-5)
     assert card["frozen_r2"] == pytest.approx(run.metrics["out_of_fold"]["r2"], abs=1e-5)
@@ -139,7 +173,7 @@ def test_the_kernel_alone_predicts_as_the_replay_does(run, rows):
 
 def test_a_gain_within_luck_leaves_the_bundle_frozen(run, data, monkeypatch):
     monkeypatch.setattr(
-        "nextrow.experiment.updates._MOST_P_VALUE", run.metrics["online"]["p_value"]
+        "nextrow.model_selection.choosing.MOST_P_VALUE", run.metrics["online"]["p_value"]
     )
     shutil.copytree(run.folder / "jobs", "again/jobs")
     again = nextrow.run(data, config=CONFIG, out="again")
@@ -148,11 +182,12 @@ def test_a_gain_within_luck_leaves_the_bundle_frozen(run, data, monkeypatch):
     np.testing.assert_array_equal(again.holdout["score"], run.holdout["frozen"])
 
 
-def test_presets_for_single_rows_become_regressors():
-    config, (note,) = for_batches(load_config("semper-augustus", conditions=set()), "responder_6")
+def test_presets_for_single_rows_become_regressors(data):
+    goal = METRICS["r2"], nextrow.load_data(data).schema
+    config, (note,) = suited_to(load_config("semper-augustus", conditions=set()), *goal)
     assert "fine-tuning" in note
     assert config.task == "regression"
     assert "loss weights that grow with the label" in note
     assert [m.loss_weight for m in config.models.values()] == ["weight"] * 4
     with pytest.raises(NextrowError, match="must include 'responder_6'"):
-        for_batches(load_config(overrides={"models.*.targets.returns": ["x"]}), "responder_6")
+        suited_to(load_config(overrides={"models.*.targets.returns": ["x"]}), *goal)

@@ -2,13 +2,14 @@ import sys
 import tomllib
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nextrow
 from nextrow import NextrowError
 from nextrow.experiment.config import PRESETS, conditions_of, load_config
+from nextrow.experiment.deciding import best_threshold
 from nextrow.experiment.plan import make_plan
-from nextrow.experiment.thresholds import best_threshold
 
 COMPETITION = {"competition_columns", "competition_days", "competition_size"}
 TREES = {"kind": "lightgbm", "rounds": 10, "min_leaf_rows": 30}
@@ -51,12 +52,16 @@ def test_semper_augustus_serves_twenty_models_through_its_switch(all_days):
         "models.*.width=8",
         "models.*.fine_tuning=none",
         "busy.most_rows=20",
+        "busy.clock=none",
     ]
     run = nextrow.run(all_days, "semper-augustus", overrides=small)
     regimes = [member.regime for member in run.bundle.members]
     assert regimes == ["regular"] * 10 + ["busy"] * 10
     assert [member.model.d_out for member in run.bundle.members] == [6] * 3 + [5] * 7 + [3] * 10
-    assert 0 < run.metrics["bundle"]["busy_share"] < 0.8
+    # The limit is the mean day's size, so about half of the days follow a busier one.
+    sizes = pd.read_parquet(all_days).groupby("date").size()
+    busy_rows = sizes[sizes.shift() > 20].loc[467:].sum()
+    assert run.metrics["bundle"]["busy_share"] == pytest.approx(busy_rows / sizes.loc[467:].sum())
     assert run.metrics["parity"]["action_mismatches"] == 0
 
 

@@ -1,7 +1,9 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,17 +11,24 @@ from sklearn.metrics import roc_auc_score
 
 import nextrow
 from nextrow import NextrowError
-from nextrow.experiment.parity import Served, check_parity
+from nextrow.datasets.playback import Played
+from nextrow.experiment.parity import check_parity
 
 TREES = {"models": {"trees": {"kind": "lightgbm", "rounds": 10, "min_leaf_rows": 30}}}
 
 
 def test_outputs(finished_run, table):
     metrics, holdout = finished_run.metrics, finished_run.holdout
-    assert list(holdout) == ["date", "weight", "resp", "score", "action"]
+    assert list(holdout) == ["date", "weight", "resp", "score", "action", "ts_id"]
+    assert holdout["ts_id"].tolist() == table.query("date >= 80")["ts_id"].tolist()
+    holdout = holdout.drop(columns="ts_id")
     np.testing.assert_array_equal(holdout.iloc[:, :3], table.query("date >= 80")[list(holdout)[:3]])
     assert metrics["holdout"]["utility"] == nextrow.utility(*holdout.drop(columns="score").T.values)
-    assert metrics["holdout"]["auc"] == roc_auc_score(holdout["resp"] > 0, holdout["score"]) > 0.58
+    assert (metrics["holdout"]["metric"], metrics["format_version"]) == ("utility", 3)
+    assert metrics["holdout"]["score"] == metrics["holdout"]["utility"]
+    auc = roc_auc_score(holdout["resp"] > 0, holdout["score"])
+    assert metrics["holdout"]["auc"] == pytest.approx(auc)
+    assert auc > 0.58
     assert 0.3 < metrics["holdout"]["share_of_attainable"] < 1
     assert metrics["parity"]["action_mismatches"] == 0
     assert 0 < metrics["parity"]["max_score_diff"] < 1e-4
@@ -78,12 +87,42 @@ def test_a_users_file_in_the_folder_stops_the_run_before_training(stand_in):
 
 
 @pytest.mark.parametrize(("score", "action"), [(0.6002, 1), (0.6, 0), (np.nan, 1)])
-def test_parity_can_fail(stand_in, score, action):
+def test_parity_can_fail(stand_in, finished_run, score, action):
     store = nextrow.load_data(stand_in)
     row = int(store.weight.argmax())
-    served = Served(np.array([score]), np.array([action]), np.zeros(1))
-    with pytest.raises(NextrowError, match=f"parity failed.*ts_id {row}"):
-        check_parity(served, np.array([0.6]), 0.5, store, slice(row, row + 1))
+    rows, reference = slice(row, row + 2), np.array([0.6, 0.4])
+    scores = np.array([score, 0.4])
+    played = Played(scores, np.array([action, 0]), scores, np.zeros(1))
+    with pytest.raises(nextrow.ParityError, match=f"parity failed.*ts_id {row}"):
+        check_parity(finished_run.bundle, played, reference, "classification", store, rows)
+
+
+@pytest.mark.parametrize(
+    ("task", "middle", "size"), [("regression", 0, 1e-5), ("classification", 0.5, 3e-5)]
+)
+def test_parity_sees_flipped_actions_however_small_the_scores(table, task, middle, size):
+    store = nextrow.load_data(table.assign(resp=1e-4 * np.sign(table["resp"]), weight=1.0))
+    bundle = SimpleNamespace(
+        decision=nextrow.Decision("trade", middle), threshold=middle, updates=None
+    )
+    moves = size * np.random.default_rng(0).uniform(-1, 1, 100)
+
+    def check(scores):
+        played = Played(scores, scores >= middle, scores, np.zeros(1))
+        return check_parity(bundle, played, middle + moves, task, store, slice(0, 100))
+
+    assert check((middle + moves).astype(np.float32)).action_mismatches == 0
+    with pytest.raises(nextrow.ParityError):
+        check(middle - moves)
+
+
+def test_a_flipped_byte_in_a_copied_runs_table_is_noticed(finished_run):
+    shutil.copytree(finished_run.folder, "copy", ignore=shutil.ignore_patterns("jobs", ".nextrow"))
+    content = bytearray((file := Path("copy/holdout.parquet")).read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(NextrowError, match=r"copy/holdout\.parquet: damaged"):
+        len(nextrow.load_run("copy").holdout)
 
 
 OWN_NET = """

@@ -48,7 +48,7 @@ def test_targets(stand_in, table):
     store, rows = load_data(stand_in), np.arange(len(table))
 
     def targets(task="classification", **options):
-        return Targets(**options).fit(store, rows[:4000], task)(rows)
+        return Targets(**options).fit(store, rows[:4000], task, store.schema.pooled).of(rows)
 
     np.testing.assert_array_equal(
         targets(returns=["resp_3", "resp"]), table[["resp", "resp_3"]] > 0

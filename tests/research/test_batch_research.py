@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import nextrow
-from nextrow import NextrowError
-from nextrow.metrics.r2 import weighted_r2
+from nextrow import NextrowError, weighted_r2
 from nextrow.research.comparison import comparison_text
 
 
@@ -35,9 +34,11 @@ def test_the_winner_of_a_search_is_run_and_paired_by_r2(data, trees):
     table = nextrow.compare_runs([first, second])
     assert table.loc["first", "against"] == "second"
     assert table.loc["first", "gain"] == pytest.approx(before - after)
-    assert f"{after:.4f}" in comparison_text(table, holdout=False)
-    with pytest.raises(NextrowError, match="first: it is a run on batches"):
-        nextrow.select([first, second], "selected")
+    assert f"{after:.4g}" in comparison_text(table, holdout=False)
+    selected = nextrow.select([first, second], "selected")
+    assert selected.record.holdout.metric == "r2"
+    assert selected.record.parity.max_score_diff < 1e-7
+    assert selected.record.out_of_fold.score > before
 
 
 def test_a_search_refuses_a_value_that_a_run_would_replace(data, trees):

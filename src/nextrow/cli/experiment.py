@@ -26,6 +26,13 @@ Folders = Annotated[
     list[Path] | None, Argument(help="Runs, or folders that hold them.", show_default="models")
 ]
 _JOBS = "Where jobs run"
+MetricName = Annotated[
+    str | None,
+    Option(
+        help="utility, auc, r2, rmse, mae, ic, rank_ic, pearson, sharpe, or yours as FILE.py:NAME.",
+        show_default="the competition's, else utility or r2",
+    ),
+]
 Workers = Annotated[
     int | None, Option(help="Jobs at once.", show_default="one a core", rich_help_panel=_JOBS)
 ]
@@ -51,6 +58,7 @@ def run(
     config: Config = None,
     overrides: Sets = None,
     out: Out = None,
+    metric: MetricName = None,
     refit_all: Annotated[
         bool, Option("--refit-all", help="Keep no hold-out, and refit on all days.")
     ] = False,
@@ -61,10 +69,10 @@ def run(
     job_gpus: JobGpus = None,
     **options: Any,
 ) -> None:
-    """Train, validate and bundle an ensemble, and replay its hold-out row by row."""
+    """Train, validate and bundle an ensemble, and replay its hold-out as it would be served."""
     options |= _recipe(preset, config, overrides, workers)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
-    print(nextrow.run(data, out=out, refit_all=refit_all, **options))
+    print(nextrow.run(data, out=out, refit_all=refit_all, metric=_metric(metric), **options))
 
 
 @app.command()
@@ -109,10 +117,7 @@ def tune(
         Option(metavar="KEY=VALUES", help="Such as l2=0.1..100, or a TOML list of choices."),
     ] = None,
     trials: Annotated[int, Option(help="In all, with those of earlier commands.")] = 20,
-    metric: Annotated[
-        Literal["auc", "utility", "profit", "r2"] | None,
-        Option(help="What to maximise, out of fold.", show_default="auc; r2 for batches"),
-    ] = None,
+    metric: MetricName = None,
     seed: Annotated[int, Option(help="The sampler's.", min=0)] = 0,
     preset: Preset = None,
     config: Config = None,
@@ -128,7 +133,7 @@ def tune(
     """Search one model's settings on the folds, and write the winner as a config."""
     options |= _recipe(preset, config, overrides, workers)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
-    options |= {"vary": vary or (), "n_trials": trials, "metric": metric, "seed": seed}
+    options |= {"vary": vary or (), "n_trials": trials, "metric": _metric(metric), "seed": seed}
     print(nextrow.tune(data, model, out, **options))
 
 
@@ -140,12 +145,12 @@ def select(
     ] = None,
     out: Annotated[Path, Option(help="The folder for the results.")] = Path("models/selected"),
     data: Annotated[Path | None, Option(help="The runs' data, if it has left the cache.")] = None,
+    metric: MetricName = None,
     trust_code: TrustCode = False,
 ) -> None:
     """Choose members, blend and threshold from finished runs, within a time a row."""
-    print(
-        nextrow.select(folders or "models", out, budget_us=budget, data=data, trust_code=trust_code)
-    )
+    options: dict[str, Any] = {"budget_us": budget, "metric": _metric(metric), "data": data}
+    print(nextrow.select(folders or "models", out, trust_code=trust_code, **options))
 
 
 @app.command()
@@ -164,7 +169,9 @@ def audit(
 ) -> None:
     """Look for look-ahead and leaked targets. The exit status is 1 if any is found."""
     options |= _recipe(preset, config, overrides, workers)
-    result = nextrow.audit(data, _function(transform) if transform else None, out, **options)
+    result = nextrow.audit(
+        data, _named("--transform", transform) if transform else None, out, **options
+    )
     print(result)
     raise typer.Exit(int(bool(result.metrics["findings"])))
 
@@ -175,6 +182,7 @@ def importance(
     data: Data = None,
     rows: Annotated[int, Option(help="At most this many validation rows.")] = 20_000,
     repeats: Annotated[int, Option(help="Shuffles of each feature.")] = 3,
+    metric: MetricName = None,
     preset: Preset = None,
     config: Config = None,
     overrides: Sets = None,
@@ -184,6 +192,7 @@ def importance(
 ) -> None:
     """Rank the features by what the last fold's models lose when each is shuffled."""
     options |= _recipe(preset, config, overrides, workers)
+    options["metric"] = _metric(metric)
     print(nextrow.importance(data, out, n_rows=rows, n_repeats=repeats, **options))
 
 
@@ -207,11 +216,15 @@ def _backend(name: str, **needs: Any) -> Any:
     return nextrow.Ray.parse(needs, "--backend ray") if name == "ray" else name
 
 
-def _function(place: str) -> Any:
+def _metric(name: str | None) -> Any:
+    return _named("--metric", name) if name and ":" in name else name
+
+
+def _named(option: str, place: str) -> Any:
     file, _, name = place.rpartition(":")
     if not Path(file).is_file():
         raise NextrowError(
-            f"--transform {place}: give a Python file and a function, as FILE.py:NAME"
+            f"{option} {place}: give a Python file and a name in it, as FILE.py:NAME"
         )
     # As when the file is run, it may import its neighbours.
     sys.path.insert(0, str(Path(file).resolve().parent))
@@ -219,6 +232,6 @@ def _function(place: str) -> Any:
         names = runpy.run_path(file)
     except Exception as error:
         raise NextrowError(f"{file}: it fails to load: {type(error).__name__}: {error}") from None
-    if not callable(names.get(name)):
-        raise NextrowError(f"{file}: it defines no function {name!r}")
+    if name not in names:
+        raise NextrowError(f"{file}: it does not define {name!r}")
     return names[name]

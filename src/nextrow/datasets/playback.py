@@ -71,6 +71,11 @@ class Feeder:
         times, symbols = self._store.keys(rows)
         return self.features(rows), self._store.date[rows.start], times, self.symbols(symbols)
 
+    def step_inputs(self, step: slice) -> tuple[Any, ...]:
+        """The arguments of a stream's `step`, but for the weight."""
+        inputs = self.inputs(step)
+        return inputs if self._bundle.in_steps else tuple(values[0] for values in inputs)
+
     def reveal(self, stream: Any, step: Step) -> None:
         """Show a stream the labels that come before this step, if any do."""
         if step.revealed is not None:

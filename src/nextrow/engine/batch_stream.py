@@ -104,6 +104,10 @@ class BatchStream:
         self.frozen = answers[:, 0]
         return answers[:, -1].copy()
 
+    def scores(self, features: Any, date: float, time: Any, symbol: Any) -> np.ndarray:
+        """Predict rows that are to teach the updates nothing."""
+        return self.step(features, date, time, symbol, 0.0)
+
     def outputs(self, features: Any, date: float, time: Any, symbol: Any) -> np.ndarray:
         """Each head's answer and basis, then the frozen and the updated blend. Nothing is kept."""
         return self._advance(self._machine.answer, features, date, time, symbol)
@@ -145,7 +149,7 @@ class BatchStream:
             until = math.inf if is_daily else time.max()
             parts = list(self._waiting.labelled(date, time, symbol, labels[:, 0], until))
             if parts:
-                self._update(self._updates.half_life, date, parts)
+                self._update(self._updates, date, parts)
 
     def memory(self) -> dict[str, Any]:
         """All that it remembers. It is no copy, and changes with the next step."""
@@ -161,16 +165,15 @@ class BatchStream:
         self._evidence.update(memory["evidence"])
         self._set_weights()
 
-    def _update(self, half_life: float, date: float, parts: list[Any]) -> None:
+    def _update(self, updates: Updates, date: float, parts: list[Any]) -> None:
         for i, head in self._heads.items():
             evidence = self._evidence[i]
-            evidence = evidence if date == self._label_date else evidence.faded(half_life)
+            evidence = evidence if date == self._label_date else evidence.faded(updates.half_life)
             for outputs, label, weight in parts:
-                error = label - outputs[:, head.answer]
-                evidence = evidence.plus(Evidence.of(outputs[:, head.basis], error, weight))
+                basis, error = outputs[:, head.basis], label - outputs[:, head.answer]
+                evidence = evidence.plus(Evidence.of(basis, error, weight, updates.most_error))
             self._evidence[i] = evidence
         self._label_date = date
-        self._set_weights()
 
     def _set_weights(self) -> None:
         for i, head in self._heads.items():
@@ -194,6 +197,9 @@ class BatchStream:
         if not self._has_labels and self.reads_labels and self._timetable.is_due(date):
             # The labels never came, and the last ones must not pass for them.
             self.learn(np.zeros(0), np.zeros(0), np.zeros((0, self._n_labels)))
+        if date != day and self._label_date > -math.inf:
+            # Labels may come at every step, but a refit takes far longer than an answer.
+            self._set_weights()
         result = run(self._pick(features), np.full(len(times), date), times, self.symbols(symbol))
         self._latest, self._has_labels = (date, times[-1]), False
         self._timetable.add(date, times)

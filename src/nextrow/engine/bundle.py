@@ -186,7 +186,7 @@ class Bundle:
     def _check_batches(self) -> None:
         if self.blend.switch or self.blend.offset:
             raise NextrowError("a bundle for batches has no busy switch and no offset")
-        if self.updates and not all(0 < value < np.inf for value in self.updates):
+        if self.updates and not all(value is None or 0 < value < np.inf for value in self.updates):
             raise NextrowError("updates need a half-life and a ridge above zero")
         if self.reveal and not (self.reveal.n >= 1 and self.reveal.unit in ("days", "steps")):
             raise NextrowError("labels are revealed at least one day or one step later")

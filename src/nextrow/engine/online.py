@@ -24,10 +24,13 @@ class Updates(NamedTuple):
         In days with labels. A day that old counts half.
     ridge : float
         The pull towards the trained model, in rows of average weight.
+    most_error : float or None
+        A larger error counts as one of this size, so that one wild label cannot rule the fit.
     """
 
     half_life: float
     ridge: float
+    most_error: float | None = None
 
 
 class Evidence(NamedTuple):
@@ -43,7 +46,9 @@ class Evidence(NamedTuple):
         return cls(np.zeros((width, width)), np.zeros(width), 0.0, 0.0)
 
     @classmethod
-    def of(cls, basis: np.ndarray, error: np.ndarray, weight: np.ndarray) -> Evidence:
+    def of(
+        cls, basis: np.ndarray, error: np.ndarray, weight: np.ndarray, most_error: float | None
+    ) -> Evidence:
         """`error` is the label less the frozen answer. A row with anything missing is left out."""
         with np.errstate(all="ignore"):
             usable = (weight > 0) & np.isfinite(
@@ -51,6 +56,7 @@ class Evidence(NamedTuple):
             )
         if not usable.all():
             basis, error, weight = basis[usable], error[usable], weight[usable]
+        error = error.clip(-most_error, most_error) if most_error else error
         root = np.sqrt(weight).astype(np.float32)
         scaled = basis * root[:, None]
         moments = (root * error).astype(np.float32) @ scaled

@@ -3,16 +3,18 @@
 import json
 import shutil
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nextrow.datasets.scored_rows import scored_rows
 from nextrow.datasets.store import DayStore, read_store, release
 from nextrow.engine.ensemble import Member
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DivergedError, NextrowError
 from nextrow.engine.optimise import use_int16
 from nextrow.engine.storage import read_programs, write_programs
 from nextrow.execution.code_digests import is_ours, loaded_modules, modules_of, value_digest
@@ -20,17 +22,33 @@ from nextrow.execution.library_digests import library_digest
 from nextrow.features.correction_inputs import with_basis
 from nextrow.features.pipeline import fit_pipeline, transformed
 from nextrow.features.rows import KEPT_ZERO_WEIGHT
-from nextrow.features.targets import Task, loss_weights
+from nextrow.features.targets import Task, loss_weights, prediction_unit
 from nextrow.io.files import creating, digest, digest_of_text
+from nextrow.metrics.metric import Loss, Metric
 from nextrow.model_selection.folds import Span
 from nextrow.models.learner import Examples, Learner, Training
 from nextrow.models.recipes import fit_recipe
 from nextrow.progress import Report
 
-NOT_FINITE = "its predictions are not finite; try a lower learning_rate"
-
 _CHECK_ROWS, _BASIS_ROWS = 2000, 10_000
 _PROOF = "proof.json"
+
+
+class Goal(NamedTuple):
+    """What a model is trained for.
+
+    Attributes
+    ----------
+    served : names
+        The labels whose predictions make the answer. Any others only help it learn.
+    stop_metric : Metric, optional
+        What early stopping watches, if not the loss.
+    """
+
+    task: Task
+    loss: Loss
+    served: tuple[str, ...]
+    stop_metric: Metric | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +69,7 @@ class Spec:
 
     data: str
     learner: Learner
-    task: Task
+    goal: Goal
     seed: int
     train: Span
     stop: Span | None = None
@@ -150,17 +168,19 @@ def _results_digest(folder: Path) -> str:
 
 
 def _train(spec: Spec, store: DayStore, folder: Path, n_threads: int, report: Report) -> None:
-    began, learner = time.perf_counter(), spec.learner
+    began, learner, goal = time.perf_counter(), spec.learner, spec.goal
 
     def learning_rows(span: Span) -> np.ndarray:
         rows = learner.rows.choose(store, store.rows(*span), spec.seed)
         if len(rows) < 2:
-            raise NextrowError(f"days {span} leave it fewer than two rows of positive weight")
+            raise NextrowError(f"days {span} leave it fewer than two rows with a label and weight")
         return rows[: spec.most_rows]
 
     train_rows = learning_rows(spec.train)
     transforms, columns = fit_pipeline(learner.transforms, store, train_rows)
-    targets_of = learner.targets.fit(store, train_rows, spec.task)
+    targets_of, n_served = learner.targets.fit(
+        store, train_rows, goal.task, goal.served, learner.uses_auxiliary_targets
+    )
 
     def examples(rows: np.ndarray) -> Examples:
         weight = np.where(store.weight[rows] > 0, store.weight[rows], KEPT_ZERO_WEIGHT)
@@ -176,33 +196,53 @@ def _train(spec: Spec, store: DayStore, folder: Path, n_threads: int, report: Re
             release(array)
         return result
 
-    train, stop = examples(train_rows), spec.stop and examples(learning_rows(spec.stop))
-    training = Training(train, stop, spec.rounds, spec.task, spec.seed, n_threads, report, columns)
+    train, stop, stop_score = examples(train_rows), None, None
+    if spec.stop:
+        stop = examples(stop_rows := learning_rows(spec.stop))
+        # A model for one side sees only some of each step's rows.
+        if goal.stop_metric and not learner.per_side:
+            stop_score = _stop_score(goal.stop_metric, store, stop_rows)
+    training = Training(
+        train, stop, spec.rounds, goal.task, spec.seed, n_threads, report, columns,
+        loss=goal.loss, stop_score=stop_score,
+    )  # fmt: skip
     fitted = fit_recipe(learner, training)
-    n_served = 1 if store.schema.is_batched else None  # there, other targets only help it learn
 
     for part, span in (("valid", spec.valid), ("served", spec.served)):
         if span:
             rows = np.r_[store.rows(*span)][: spec.most_rows]
             predictions = fitted.predict(transformed(transforms, store, rows))[:, :n_served]
             if not np.isfinite(predictions).all():
-                raise NextrowError(NOT_FINITE)
+                raise DivergedError("its predictions are not finite; try a lower learning_rate")
             np.save(folder / f"{part}.npy", predictions.astype(np.float32))
-    if spec.export and store.schema.is_batched:
-        # A step's rows share each read of the weights, so int16 would save nothing.
-        model = fitted.export()
-        model.take([0], model.output)
-        model, basis = with_basis(model, train.features[:: 1 + len(train_rows) // _BASIS_ROWS])
+    if spec.export:
+        model, basis = fitted.export(), None
+        if model.d_out > n_served:
+            model.take(range(n_served), model.output)
+        if store.schema.in_steps:
+            # A step's rows share each read of the weights, so int16 would save nothing.
+            model, basis = with_basis(model, train.features[:: 1 + len(train_rows) // _BASIS_ROWS])
+        else:
+            unit = prediction_unit(goal.task, store.resp[train_rows])
+            model = use_int16(model, _hard_sample(train.features), unit)
         write_programs(folder / "member", {"basis": basis}, [transforms, model])
-    elif spec.export:
-        model = use_int16(fitted.export(), _hard_sample(train.features))
-        write_programs(folder / "member", {}, [transforms, model])
     facts = {
         "rounds": fitted.rounds,
         "n_rows": len(train_rows),
         "seconds": time.perf_counter() - began,
     }
     (folder / "job.json").write_text(json.dumps(facts))
+
+
+def _stop_score(metric: Metric, store: DayStore, rows: np.ndarray) -> Callable[[np.ndarray], float]:
+    scored = scored_rows(store, rows)
+
+    def stop_score(score: np.ndarray) -> float:
+        answer = metric.decision.answers(score, scored.weight, scored.step)
+        value = metric.value(scored.answering(score, answer))
+        return float(np.nan_to_num(-metric.sign * value, nan=np.inf))
+
+    return stop_score
 
 
 def _hard_sample(features: np.ndarray) -> np.ndarray:

@@ -1,75 +1,86 @@
-"""Blend the frameworks' stored predictions, and choose the blend's switch and threshold."""
+"""Blend the frameworks' stored predictions, and choose the blend's switch and its decision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nextrow.datasets.store import DayStore
+from nextrow.datasets.scored_rows import scored_rows
 from nextrow.engine.blend import middle_mean
+from nextrow.engine.decision import Decision
 from nextrow.engine.ensemble import Blend
 from nextrow.engine.program import Program
 from nextrow.execution.jobs import Job
 from nextrow.experiment.config import Config
-from nextrow.experiment.thresholds import best_threshold, default_threshold
+from nextrow.experiment.deciding import fitted_decision, plain_decision
+from nextrow.experiment.scoring import Scorer
 from nextrow.features.pipeline import transformed
 from nextrow.model_selection.folds import Span
 
 
-def two_stage_mean(jobs: Sequence[Job], part: str, keep: float, second_keep: float) -> np.ndarray:
-    """Each family's members label by label, then all families' labels together."""
-    labels = [
-        middle_mean([job.predictions(part) for job in jobs if job.family == family], keep, axis=0)
-        for family in dict.fromkeys(job.family for job in jobs)
-    ]
-    return middle_mean(np.hstack(labels), second_keep)
+def two_stage_mean(
+    members: Iterable[tuple[str, np.ndarray]], blend: Blend, second_keep: float | None = None
+) -> np.ndarray:
+    """Each family's members label by label, then all families' labels together.
+
+    `members` has each one's family, and its predictions with the labels along the last axis.
+    """
+    families: dict[str, list[np.ndarray]] = {}
+    for family, predictions in members:
+        families.setdefault(family, []).append(predictions)
+    labels = [middle_mean(each, blend.keep, axis=0) for each in families.values()]
+    return middle_mean(np.concatenate(labels, axis=-1), second_keep or blend.keep)
+
+
+def predictions_of(jobs: Iterable[Job], part: str) -> list[tuple[str, np.ndarray]]:
+    return [(job.family, job.predictions(part)) for job in jobs]
 
 
 @dataclass(frozen=True)
 class Blender:
     config: Config
-    store: DayStore
+    scorer: Scorer
+
+    @property
+    def decision(self) -> Decision:
+        """With nothing chosen from the data."""
+        plain, given = plain_decision(self.scorer.metric, self.config.task), self.config.threshold
+        return plain._replace(threshold=given) if isinstance(given, float) else plain
 
     def fit(self, train: Span) -> Blend:
-        """The blend, with its switch fitted on these days and its threshold not yet tuned."""
-        config, switch = self.config, None
+        """The blend, with its switch fitted on these days."""
+        config, store, switch = self.config, self.scorer.store, None
         if any(learner.regime == "busy" for learner in config.models.values()):
-            switch = config.busy.fit(self.store, self.store.rows(*train))
-        default = default_threshold(config.task)
-        threshold = config.threshold if isinstance(config.threshold, float) else default
-        return Blend(config.keep, config.busy.keep, threshold, switch)
+            switch = config.busy.fit(store, store.rows(*train))
+        return Blend(config.keep, config.busy.keep, self.decision.threshold, switch)
 
-    def tuned(self, blend: Blend, rows: np.ndarray, score: np.ndarray) -> Blend:
-        """With the threshold chosen on these out-of-fold scores, if the config asks for that.
+    def tuned(self, blend: Blend, rows: np.ndarray, score: np.ndarray) -> tuple[Blend, Decision]:
+        """With what is to be chosen chosen on these out-of-fold scores.
 
         A threshold for each side is served as one threshold, and an offset to one side's scores.
         """
-        config, store = self.config, self.store
-        if config.threshold != "out_of_fold" and not config.threshold_side:
-            return blend
+        config, store, plain = self.config, self.scorer.store, self.decision
 
-        def best(chosen: np.ndarray | slice) -> float:
-            weight, resp = store.weight[rows[chosen]], store.resp[rows[chosen]]
-            return best_threshold(weight, resp, score[chosen], blend.threshold)
+        def best(chosen: np.ndarray | slice) -> Decision:
+            scored = scored_rows(store, rows[chosen], score[chosen])
+            return fitted_decision(self.scorer.metric, plain, scored)
 
         if not config.threshold_side:
-            return blend._replace(threshold=best(slice(None)))
-        (side,), offset = (
-            store.feature_places([config.threshold_side]),
-            Program(store.features.shape[1]),
-        )
-        positive = store.features[rows, side] > 0
+            is_given = plain.kind == "trade" and config.threshold != "out_of_fold"
+            return blend, plain if is_given else best(slice(None))
+        (side,) = store.feature_places([config.threshold_side])
+        positive, offset = store.features[rows, side] > 0, Program(store.features.shape[1])
         above, below = best(positive), best(~positive)
-        is_above = offset.is_positive(side)
-        offset.add("select", is_above, offset.constant([below - above]), offset.constant([0]))
-        return blend._replace(threshold=below, offset=offset)
+        shift = offset.constant([below.threshold - above.threshold])
+        offset.add("select", offset.is_positive(side), shift, offset.constant([0]))
+        return blend._replace(offset=offset), below
 
     def scores(self, blend: Blend, jobs: Sequence[Job], part: str, rows: np.ndarray) -> np.ndarray:
         """Without the blend's offset."""
 
         def of_bag(regime: str, keep: float) -> np.ndarray:
             bag = [job for job in jobs if job.spec.learner.regime in ("all", regime)]
-            return two_stage_mean(bag, part, blend.keep, keep)
+            return two_stage_mean(predictions_of(bag, part), blend, keep)
 
         score = of_bag("regular", blend.keep)
         if blend.switch:
@@ -78,4 +89,5 @@ class Blender:
 
     def run(self, program: Program | None, rows: np.ndarray) -> np.ndarray:
         """A blend's switch or offset for these rows. None gives zeros."""
-        return transformed(program, self.store, rows)[:, 0] if program else np.zeros(len(rows))
+        store = self.scorer.store
+        return transformed(program, store, rows)[:, 0] if program else np.zeros(len(rows))

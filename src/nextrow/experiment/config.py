@@ -7,17 +7,16 @@ from typing import Annotated, Any, Literal, Union
 
 import numpy as np
 import tomli_w
-from pydantic import Field, PositiveFloat
+from pydantic import Field, InstanceOf, PlainSerializer, PositiveFloat
 
 from nextrow.datasets.schema import DataOptions
 from nextrow.datasets.store import DayStore
-from nextrow.engine.columns import column_key
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import SettingsError
 from nextrow.features.busy import Busy
-from nextrow.features.targets import Targets, Task
+from nextrow.features.targets import Task
 from nextrow.io.files import PathLike
+from nextrow.metrics.metric import Metric
 from nextrow.models.registry import LEARNERS, AnyLearner
-from nextrow.models.trees.boosters import TreeLearner
 from nextrow.settings import Overrides, Settings, override_pairs, read_toml
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
@@ -70,12 +69,13 @@ class Validation(Settings):
 
 
 class Online(Settings):
-    """How a bundle for batches learns from each day's labels.
+    """How a bundle learns from labels as they are revealed.
 
     Attributes
     ----------
     use : {"tuned", "always", "never"}
-        "tuned" serves the best setting only if it gained on the folds by more than luck explains.
+        "tuned" serves the best setting only if, on the folds, choosing by earlier days gained on
+        later ones by more than luck explains.
     half_lives, ridges : lists
         The folds try every pair; see `Updates`.
     """
@@ -92,6 +92,12 @@ class Config(Settings):
     ----------
     models : dict
         A learner for each family of the ensemble.
+    metric : str or Metric, optional
+        What the run is judged by. By default the competition's, else utility or R².
+    task : {"classification", "regression"}, optional
+        Trades come from classifiers unless this is "regression". Values come from regressors.
+    loss : {"squared", "huber", "absolute"}, optional
+        What regressors minimise, if not the loss that suits the metric.
     seeds : list of int
         Each family is refitted once for each seed. The folds use the first `n_fold_seeds`.
     serve : {"refit", "folds"}
@@ -109,7 +115,9 @@ class Config(Settings):
     data: DataOptions = DataOptions()
     validation: Validation = Validation()
     models: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], AnyLearner] = Field(min_length=1)
-    task: Task = "classification"
+    metric: str | Annotated[InstanceOf[Metric], PlainSerializer(lambda m: m.name)] | None = None
+    task: Task | None = None
+    loss: Literal["squared", "huber", "absolute"] | None = None
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field(default=(0,), min_length=1)
     n_fold_seeds: int = Field(default=1, ge=1)
     serve: Literal["refit", "folds"] = "refit"
@@ -125,44 +133,16 @@ class Config(Settings):
         """Rules that span keys. They wait for the last override, which may be what mends one."""
         regimes = {learner.regime for learner in self.models.values()}
         if len(set(self.seeds)) < len(self.seeds):
-            raise NextrowError("seeds: each may be given once")
+            raise SettingsError("seeds: each may be given once")
         if regimes == {"busy"}:
-            raise NextrowError("models: all serve busy rows, and none serves regular ones")
+            raise SettingsError("models: all serve busy rows, and none serves regular ones")
         if self.task == "regression" and any(
             getattr(m, "fine_tuning", 0) for m in self.models.values()
         ):
-            raise NextrowError("fine_tuning acts on logits, so it needs the classification task")
+            raise SettingsError("fine_tuning acts on logits, so it needs the classification task")
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
-
-
-def for_batches(config: Config, label: str) -> tuple[Config, list[str]]:
-    """The models as regressors of `label` under the metric's weights, and what was left out."""
-    models, unused = {}, set()
-    for name, model in config.models.items():
-        if model.regime == "busy":
-            unused.add("the models for busy rows")
-            continue
-        if column_key(label) not in map(column_key, model.targets.returns or [label]):
-            raise NextrowError(f"models.{name}.targets.returns must include {label!r}")
-        changes: dict[str, Any] = (
-            {} if model.loss_weight == "log_weight" else {"loss_weight": "weight"}
-        )
-        # Weighting by a label's own size would inflate a regressor's answers, up to twofold.
-        if model.loss_weight in ("profit", "abs_resp"):
-            unused.add("loss weights that grow with the label")
-        if isinstance(model, TreeLearner):
-            changes["targets"] = Targets(returns=(label,))  # its other boosters would go unread
-        if getattr(model, "fine_tuning", None):
-            changes["fine_tuning"] = None
-            unused.add("fine-tuning for utility")
-        models[name] = model.model_copy(update=changes)
-    if config.threshold is not None or config.threshold_side:
-        unused.add("the threshold")
-    settled = {"models": models, "task": "regression", "threshold": None, "threshold_side": None}
-    notes = [f"Batches are scored by R², which leaves out {' and '.join(sorted(unused))}."]
-    return config.model_copy(update=settled), notes if unused else []
 
 
 def conditions_of(store: DayStore) -> set[Condition]:
@@ -217,7 +197,7 @@ def load_config(
 
 def _preset_file(name: str) -> Path:
     if name not in PRESETS:
-        raise NextrowError(f"no preset {name!r}; choose one of {', '.join(PRESETS)}")
+        raise SettingsError(f"no preset {name!r}; choose one of {', '.join(PRESETS)}")
     return PRESETS[name]
 
 
@@ -265,13 +245,13 @@ def _overridden(parent: Any, path: list[str], value: Any, source: str) -> Any:
     if not path:
         return value
     if not isinstance(parent, Settings | dict | None):
-        raise NextrowError(f"{source}: unknown key {path[0]!r}")
+        raise SettingsError(f"{source}: unknown key {path[0]!r}")
     values, (key, *rest) = dict(parent or {}), path
     keys = _named(values, key, rest[0] if rest else None) if "*" in key else [key]
     is_removal = value is None and isinstance(parent, dict)
     if not keys or ((rest or is_removal) and not set(keys) <= values.keys()):
         known = ", ".join(values)
-        raise NextrowError(f"{source}: unknown key {'.'.join(path[:2])!r}; there are {known}")
+        raise SettingsError(f"{source}: unknown key {'.'.join(path[:2])!r}; there are {known}")
     values |= {key: _overridden(values.get(key), rest, value, source) for key in keys}
     if isinstance(parent, Settings):
         return type(parent).parse(values, source)

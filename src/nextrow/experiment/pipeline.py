@@ -1,29 +1,30 @@
 """The main job: from a table to a validated bundle and its report."""
 
 import time
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nextrow.datasets.synthetic.stand_in import expected_returns
+from nextrow.datasets.playback import play
 from nextrow.engine.bundle import Bundle
 from nextrow.execution.cluster import Backend
-from nextrow.experiment import runs
-from nextrow.experiment.blending import Blender
 from nextrow.experiment.config import REFIT_ON_ALL_DAYS, ConfigSource
-from nextrow.experiment.parity import batch_scores, check_parity, serve
-from nextrow.experiment.preparation import folder_for, set_up
-from nextrow.experiment.run_page import run_page
-from nextrow.experiment.runs import Run
-from nextrow.experiment.scoring import Judge
-from nextrow.experiment.summary import summary_of
-from nextrow.experiment.training import JOBS, JobMaker, train
-from nextrow.experiment.trials import luck_of, trial_of
+from nextrow.experiment.evaluation import Evaluation, Service, serve
+from nextrow.experiment.out_of_fold import family_cards, fold_cards, out_of_fold
+from nextrow.experiment.preparation import Experiment, folder_for, set_up
+from nextrow.experiment.runs import OUTPUTS, Run, publish_run
+from nextrow.experiment.scoring import Scorer
+from nextrow.experiment.training import JOBS, JobMaker, Trained, train
 from nextrow.experiment.updates import tune_updates
 from nextrow.io.files import PathLike, locked
-from nextrow.kaggle.timing import latency_card
-from nextrow.report.result import check_outputs, publish
+from nextrow.report.result import check_outputs
+from nextrow.report.run_page import run_page
+from nextrow.report.run_record import BundleFacts, MemberFacts, Spans
 from nextrow.settings import Overrides, override_pairs
+
+_SPAN_DAYS = 25
 
 
 def run(
@@ -58,72 +59,78 @@ def run(
     backend : "local", "ray" or Ray
         Where they run.
     **options
-        How to read the data: `day`, `weight`, `returns`, `features`; see `DataOptions`.
+        `metric`, by name or from `make_metric`; and how to read the data, such as `target`, `day`,
+        `time`, `symbol`, `weight`, `returns` and `features`. See `DataOptions`.
+
+    Examples
+    --------
+    >>> result = run("coins.parquet", target="fwd_1h", metric="rank_ic")  # doctest: +SKIP
+    >>> result.record.holdout.score, result.holdout  # doctest: +SKIP
     """
     began = time.perf_counter()
     folder = folder_for(out, data, preset, config, "-refit" * refit_all)
-    check_outputs(folder, runs.OUTPUTS)
+    check_outputs(folder, OUTPUTS)
     changes = override_pairs(overrides) | (REFIT_ON_ALL_DAYS if refit_all else {})
-    settings, store, plan, data = set_up(data, preset, config, changes, options)
+    experiment = set_up(data, preset, config, changes, options)
     with locked(folder):
-        trained = train(JobMaker(settings, store, plan, folder / JOBS), workers, backend)
-        judge = Judge(store, plan, trained, Blender(settings, store), expected_returns(data, store))
-        metrics, outputs, seconds = _evaluate(judge)
-        metrics["seconds"] = time.perf_counter() - began
-        page = run_page(metrics, outputs.get(runs.HOLDOUT, outputs[runs.OUT_OF_FOLD]), seconds)
-        result = publish(folder, metrics, page, summary_of(metrics), runs.writers(outputs))
-    return Run(folder, result.metrics, result.summary, trust_code=True)
+        trained = train(JobMaker(experiment, folder / JOBS), workers, backend)
+        return _publish(experiment, trained, folder, began)
 
 
-def _evaluate(judge: Judge) -> tuple[dict[str, Any], dict[str, Any], np.ndarray | None]:
-    """The metrics, the other outputs by file name, and each served row's seconds."""
-    store, plan, blender, members = judge.store, judge.plan, judge.blender, judge.trained.members
-    out_of_fold, blend = judge.out_of_fold()
-    outputs: dict[str, Any] = {runs.OUT_OF_FOLD: out_of_fold}
-    span = store.rows(*plan.served)
-    rows, seconds, parity, spans = np.r_[span], None, None, None
-    score = blender.scores(blend, members, "served", rows) + blender.run(blend.offset, rows)
-    is_batched, updates, online, updated = store.schema.is_batched, None, None, None
-    if blender.config.bundle:
-        if is_batched:
-            updates, online = tune_updates(blender.config, store, plan, judge.trained.by_fold)
-        parts = [job.member() for job in members], blend, store.schema.model_dump()
-        bundle = outputs[runs.BUNDLE] = Bundle(*parts, plan.last_day_seen, updates)
-        served = serve(bundle, store, span)
-        parity = check_parity(served, score, blend.threshold, store, span, blender.config.task)
-        score, seconds, updated = served.score, served.seconds, served.updated
-        if not plan.holdout and blender.config.serve == "refit" and not is_batched:
-            all_rows = np.arange(len(store))
-            spans = judge.spans(judge.frame(all_rows, batch_scores(bundle, store), blend.threshold))
-    if plan.holdout and updated is not None:
-        outputs[runs.HOLDOUT] = judge.frame(rows, updated, blend.threshold).with_columns(
-            frozen=score
+def _publish(experiment: Experiment, trained: Trained, folder: Path, began: float) -> Run:
+    config, plan, scorer = experiment.config, experiment.plan, experiment.scorer
+    folds, blender = out_of_fold(experiment, trained.by_fold), experiment.blender
+    span, blend = experiment.store.rows(*plan.served), folds.blend
+    rows = np.r_[span]
+    score = blender.scores(blend, trained.members, "served", rows) + blender.run(blend.offset, rows)
+    updates, online = None, None
+    if experiment.can_update:
+        updates, online = tune_updates(experiment, folds, trained.by_fold)
+    bundle, spans, service = None, None, Service(scorer.answers(rows, score, folds.decision))
+    if config.bundle:
+        bundle = Bundle(
+            [job.member() for job in trained.members],
+            blend,
+            experiment.store.schema.model_dump(),
+            plan.last_day_seen,
+            updates,
+            decision=folds.decision,
+            metric=scorer.metric.name,
+            first_live_day=plan.holdout and plan.holdout.first,
         )
-    elif plan.holdout:
-        outputs[runs.HOLDOUT] = judge.frame(rows, score, blend.threshold)
-    metrics = {
-        "format_version": runs.BATCH_VERSION if is_batched else runs.FORMAT_VERSION,
-        "data": judge.data_facts(),
-        "holdout": judge.card(outputs[runs.HOLDOUT]) if plan.holdout else None,
-        "out_of_fold": judge.card(out_of_fold),
-        "in_sample_spans": spans,
-        "folds": judge.folds(out_of_fold),
-        "families": judge.families(out_of_fold),
-        "members": [
-            {"name": job.name, "family": job.family, "job": job.spec.key, **job.facts}
-            for job in members
+        service = serve(bundle, scorer, span, score, experiment.goal.task, experiment.limit)
+        if not plan.holdout and config.serve == "refit" and bundle.decision.kind == "trade":
+            spans = _in_sample_spans(bundle, scorer)
+    evaluation = Evaluation(scorer, folds.answers, service, plan.holdout is not None)
+    record = evaluation.record(
+        in_sample_spans=spans,
+        folds=fold_cards(experiment, folds, trained.by_fold),
+        families=family_cards(experiment, folds),
+        members=[
+            MemberFacts(name=job.name, family=job.family, job=job.spec.key, **job.facts)
+            for job in trained.members
         ],
-        "luck": luck_of(store.fingerprint, trial_of(out_of_fold, is_batched)),
-        "bundle": {
-            "threshold": blend.threshold,
-            "last_day_seen": plan.last_day_seen,
-            "gap": plan.gap,
-            "refit_days": plan.refit,
-            "busy_share": float(blender.run(blend.switch, rows).mean()) if blend.switch else None,
-        },
-        "latency": None if seconds is None else latency_card(seconds, len(rows) * is_batched),
-        "online": online,
-        "parity": parity,
-        "config": blender.config.model_dump(mode="json"),
-    }
-    return metrics, outputs, seconds
+        bundle=BundleFacts(
+            threshold=folds.decision.threshold,
+            last_day_seen=plan.last_day_seen,
+            gap=plan.gap,
+            refit_days=plan.refit,
+            busy_share=blender.run(blend.switch, rows).mean() if blend.switch else None,
+        ),
+        online=online,
+        config=config.model_dump(mode="json"),
+        seconds=time.perf_counter() - began,
+    )
+    page = run_page(record, evaluation.shown())
+    return publish_run(folder, record, page, bundle, evaluation.tables(), trust_code=True)
+
+
+def _in_sample_spans(bundle: Bundle, scorer: Scorer) -> Spans | None:
+    """The score of each whole span of 25 days, and its spread."""
+    store, cards = scorer.store, []
+    score = play(bundle, store, slice(0, len(store)), timed=False).score
+    for start, stop in pairwise(store.day_starts[::_SPAN_DAYS]):
+        answers = scorer.answers(np.arange(start, stop), score[start:stop], bundle.decision)
+        cards += [scorer.card(answers)] if len(scorer.scored(answers)) else []
+    values = [card.score for card in cards if card.score is not None]
+    return Spans(each=cards, mean=np.mean(values), std=np.std(values)) if values else None

@@ -1,51 +1,87 @@
-"""What every command that trains does first: settle the config, the data and the days."""
+"""What every command that trains does first: settle the config, the data, the metric, the days."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nextrow.datasets.prepare import open_store, require_returns
 from nextrow.datasets.store import DayStore
-from nextrow.datasets.synthetic.stand_in import default_stand_in
+from nextrow.datasets.synthetic.stand_in import default_stand_in, expected_returns
+from nextrow.engine.errors import DataError, SettingsError
+from nextrow.execution.jobs import Goal
 from nextrow.experiment.blending import Blender
-from nextrow.experiment.config import Config, ConfigSource, conditions_of, for_batches, load_config
+from nextrow.experiment.config import Config, ConfigSource, conditions_of, load_config
+from nextrow.experiment.goals import goal_of, suited_to
 from nextrow.experiment.plan import Plan, make_plan
+from nextrow.experiment.scoring import Scorer
 from nextrow.io.files import PathLike
+from nextrow.metrics.registry import find_metric
 from nextrow.models.registry import require_framework
+from nextrow.report.latency import TimeLimit
 from nextrow.settings import Overrides, override_pairs
 
+_USUAL_METRICS = {"trade": "utility", "predict": "r2"}
+# Arguments of the commands that are keys of the config, and not of its `data`.
+_CONFIG_OPTIONS = ("metric",)
 
-class Experiment(NamedTuple):
-    """`data` is what the user gave, or else the stand-in's file."""
+
+@dataclass(frozen=True)
+class Experiment:
+    """A config that is settled for its data. `limit` is its competition's, if it has one."""
 
     config: Config
-    store: DayStore
     plan: Plan
-    data: Any
+    scorer: Scorer
+    limit: TimeLimit | None = None
+
+    @property
+    def store(self) -> DayStore:
+        return self.scorer.store
+
+    @property
+    def goal(self) -> Goal:
+        return goal_of(self.config, self.scorer.metric, self.store.schema)
+
+    @property
+    def can_update(self) -> bool:
+        """Whether the bundle could learn while it serves: it sees labels, and predicts values."""
+        config, schema = self.config, self.store.schema
+        is_wanted = config.bundle and config.online.use != "never"
+        return bool(is_wanted and schema.in_steps and schema.reveal and config.task == "regression")
+
+    @property
+    def blender(self) -> Blender:
+        return Blender(self.config, self.scorer)
 
 
 def set_up(
     data: Any, preset: str, config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]
 ) -> Experiment:
-    changes = override_pairs(overrides) | {f"data.{key}": value for key, value in options.items()}
+    changes = override_pairs(overrides) | {
+        key if key in _CONFIG_OPTIONS else f"data.{key}": value
+        for key, value in options.items()
+        if value is not None
+    }
     # The config is checked before the data is read, and settled once the data is known.
     settings = load_config(preset, config, changes)
     for name, learner in settings.models.items():
         require_framework(name, learner)
+    metric = None if settings.metric is None else find_metric(settings.metric)
     data = default_stand_in() if data is None else data
     store = open_store(data, settings.data)
     require_returns(store, "training")
+    metric = metric or find_metric(_USUAL_METRICS[store.schema.purpose])
     settings = load_config(preset, config, changes, conditions_of(store))
-    if store.schema.is_batched:
-        settings, notes = for_batches(settings, store.schema.returns[0])
-        store = replace(store, notes=[*store.notes, *notes])
+    settings, notes = suited_to(settings, metric, store.schema)
     store.feature_places([settings.threshold_side] if settings.threshold_side else [])
-    plan = make_plan(store, settings.validation)
-    return Experiment(*_without_idle_models(settings, store, plan), plan, data)
+    scorer = Scorer(store, metric, expected_returns(data, store))
+    experiment = Experiment(settings, make_plan(store, settings.validation), scorer)
+    _try_metric(experiment)
+    return _noted(_without_idle_models(experiment), *notes)
 
 
 def folder_for(
@@ -57,15 +93,34 @@ def folder_for(
     return Path("models", f"{name}-{recipe}{suffix}") if out is None else Path(out)
 
 
-def _without_idle_models(config: Config, store: DayStore, plan: Plan) -> tuple[Config, DayStore]:
+def _try_metric(experiment: Experiment) -> None:
+    """Score made-up predictions, so that a metric that cannot work fails before any training."""
+    store, scorer, plan = experiment.store, experiment.scorer, experiment.plan
+    for days in (*(fold.valid for fold in plan.folds), plan.served):
+        if np.isnan(store.resp[store.rows(*days)]).all():
+            raise DataError(f"{store.name}: no row of days {days} has a label to be scored on")
+    rows = np.r_[store.rows(*plan.folds[-1].valid)]
+    noise = np.random.default_rng(0).normal(size=len(rows))
+    scored = scorer.scored(scorer.answers(rows, noise, scorer.metric.decision))
+    if cause := scorer.metric.unfit_for(scored):
+        raise SettingsError(f"{store.name}: {scorer.metric.name} cannot score it: {cause}")
+    scorer.metric.value(scored)
+
+
+def _without_idle_models(experiment: Experiment) -> Experiment:
     """Leave out the models for busy rows if no training row is busy, and note that."""
-    blender = Blender(config, store)
-    switch = blender.fit(plan.refit).switch
-    if not switch or blender.run(switch, np.r_[store.rows(*plan.refit)]).any():
-        return config, store
+    config, blender, days = experiment.config, experiment.blender, experiment.plan.refit
+    switch = blender.fit(days).switch
+    if not switch or blender.run(switch, np.r_[experiment.store.rows(*days)]).any():
+        return experiment
     models = {name: model for name, model in config.models.items() if model.regime != "busy"}
-    note = "No training row is busy, so the models for busy rows were left out."
-    return config.model_copy(update={"models": models}), replace(store, notes=[*store.notes, note])
+    experiment = replace(experiment, config=config.model_copy(update={"models": models}))
+    return _noted(experiment, "No training row is busy, so the models for busy rows were left out.")
+
+
+def _noted(experiment: Experiment, *notes: str) -> Experiment:
+    store = replace(experiment.store, notes=[*experiment.store.notes, *notes])
+    return replace(experiment, scorer=replace(experiment.scorer, store=store))
 
 
 def _short_name(source: Any, otherwise: str) -> str:

@@ -1,24 +1,31 @@
 """A finished run's folder."""
 
+import io
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import polars as pl
+import xxhash
 
 from nextrow.engine.bundle import Bundle, load_bundle
 from nextrow.engine.errors import NextrowError
-from nextrow.experiment.summary import summary_of
+from nextrow.experiment.migrations import METRIC_OF_FORMAT, migrated
+from nextrow.experiment.scoring import daily_merits
 from nextrow.io.files import PathLike, is_as_written
-from nextrow.report.result import METRICS, Result
+from nextrow.metrics.scored import Scored
+from nextrow.report.page import Page
+from nextrow.report.result import METRICS, Result, publish
+from nextrow.report.run_record import FORMAT_VERSION, DailyMerits, RunRecord
+from nextrow.report.run_summary import summary_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# The first release would describe a run of batches as one of trades.
-FORMAT_VERSION, BATCH_VERSION = 1, 2
 BUNDLE, HOLDOUT, OUT_OF_FOLD = OUTPUTS = "bundle", "holdout.parquet", "out_of_fold.parquet"
 
 
@@ -31,13 +38,12 @@ class Run(Result):
     folder, report : Path
     metrics : dict
         The content of `metrics.json`.
+    record : RunRecord
+        The same figures as attributes, such as `run.record.holdout.score`.
     """
 
+    record: RunRecord = field(kw_only=True)
     trust_code: bool = False
-
-    @property
-    def is_batched(self) -> bool:
-        return self.metrics["data"].get("protocol") == "batches"
 
     @cached_property
     def bundle(self) -> Bundle:
@@ -45,8 +51,8 @@ class Run(Result):
 
     @property
     def holdout(self) -> "pd.DataFrame":
-        """`date, weight, resp, score, action` of each hold-out row, from the engine."""
-        if self.metrics["holdout"] is None:
+        """`date, weight, resp, score, action` and the keys of each hold-out row."""
+        if self.record.holdout is None:
             raise NextrowError(f"{self.folder}: this run has no hold-out; see out_of_fold")
         return self._read(HOLDOUT)
 
@@ -55,40 +61,77 @@ class Run(Result):
         """The same for each validation row, from its own fold's models, and each family's score."""
         return self._read(OUT_OF_FOLD)
 
+    def daily(self, table: str) -> DailyMerits:
+        """What each day of the hold-out's or the folds' table says of the run's metric."""
+        if table in self.record.daily:
+            return self.record.daily[table]
+        metric, rows = METRIC_OF_FORMAT[self.record.format_version], self._read(table)
+        known = rows["date"], rows["weight"], rows["resp"], rows["score"]
+        answer = rows["action" if metric.decision.kind == "trade" else "score"]
+        return daily_merits(metric, Scored.of(*known, answer))
+
     def _read(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
+        file, wanted = self.folder / name, self.record.tables.get(name)
         try:
-            # Parquet has no checksum of its own.
-            if is_as_written(self.folder / name) is False:
+            # Parquet has no checksum of its own. Formats 1 and 2 have only the receipt beside it.
+            content = file.read_bytes()
+            if (_digest(content) == wanted if wanted else is_as_written(file)) is False:
                 raise ValueError("it has changed since it was written")
-            return pd.read_parquet(self.folder / name)
+            return pd.read_parquet(io.BytesIO(content))
         except (OSError, ValueError) as error:
             raise NextrowError(
-                f"{self.folder / name}: damaged or missing ({error}); delete it and repeat the run"
+                f"{file}: damaged or missing ({error}); delete it and repeat the run"
             ) from None
 
 
 def load_run(folder: PathLike, *, trust_code: bool = False) -> Run:
-    """Open the folder of a finished run. `trust_code` is passed on to `load_bundle`."""
+    """Open the folder of a finished run.
+
+    Parameters
+    ----------
+    folder : path
+        The `out` of `run` or `select`, from this release or an earlier one.
+    trust_code : bool
+        It is passed on to `load_bundle`.
+    """
     path = Path(folder) / METRICS
     try:
         metrics = json.loads(path.read_bytes())
-        if (version := metrics["format_version"]) not in (FORMAT_VERSION, BATCH_VERSION):
+        if (version := metrics["format_version"]) > FORMAT_VERSION:
             raise NextrowError(f"{path}: format version {version} needs a later nextrow")
-        return Run(Path(folder), metrics, summary_of(metrics), trust_code)
+        record = RunRecord.model_validate(migrated(metrics) if version < 3 else metrics)
     except NextrowError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise NextrowError(f"{path}: not a finished run ({error})") from None
+        cause = str(error).partition("\n")[0]
+        raise NextrowError(f"{path}: not a finished run ({cause})") from None
+    return Run(Path(folder), metrics, summary_of(record), trust_code, record=record)
 
 
-def writers(outputs: Mapping[str, Any]) -> dict[str, Callable[[Path], object] | None]:
-    """For `publish`, from a bundle and polars frames by their file names."""
-    return dict.fromkeys(OUTPUTS) | {
-        name: output.save if isinstance(output, Bundle) else output.drop("row").write_parquet
-        for name, output in outputs.items()
-    }
+def publish_run(
+    folder: Path,
+    record: RunRecord,
+    page: Page,
+    bundle: Bundle | None,
+    tables: Mapping[str, pl.DataFrame],
+    trust_code: bool,
+) -> Run:
+    """Write all of a run's outputs, or none. `tables` are by their file names."""
+    writers: dict[str, Callable[[Path], object] | None] = dict.fromkeys(OUTPUTS)
+    writers[BUNDLE], digests = bundle.save if bundle else None, {}
+    for name, table in tables.items():
+        table.write_parquet(content := io.BytesIO())
+        writers[name] = partial(Path.write_bytes, data=content.getbuffer())
+        digests[name] = _digest(content.getbuffer())
+    record = record.model_copy(update={"tables": digests})
+    result = publish(folder, record.as_json(), page, summary_of(record), writers)
+    return Run(folder, result.metrics, result.summary, trust_code, record=record)
+
+
+def _digest(content: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(content)
 
 
 def find_runs(

@@ -14,8 +14,7 @@ from nextrow.execution.cluster import Backend, open_workers
 from nextrow.execution.jobs import Job, Spec
 from nextrow.execution.tasks import Call
 from nextrow.execution.workers import Workers
-from nextrow.experiment.config import Config
-from nextrow.experiment.plan import Plan
+from nextrow.experiment.preparation import Experiment
 from nextrow.progress import Report
 
 JOBS = "jobs"
@@ -31,24 +30,23 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class JobMaker:
-    """The jobs of one config on one data set, which are kept in `folder`."""
+    """The jobs of one experiment, which are kept in `folder`."""
 
-    config: Config
-    store: DayStore
-    plan: Plan
+    experiment: Experiment
     folder: Path
 
     def job(self, family: str, label: str, seed: int, is_member: bool, **days: Any) -> Job:
-        config, store = self.config, self.store
+        experiment = self.experiment
+        config, store = experiment.config, experiment.store
         if is_member:
-            days |= {"served": self.plan.served, "export": config.bundle}
-        elif store.schema.is_batched:
-            days |= {"export": config.bundle}  # the folds' own members tune the updates
-        spec = Spec(store.fingerprint, config.models[family], config.task, seed, **days)
+            days |= {"served": experiment.plan.served, "export": config.bundle}
+        elif experiment.can_update:
+            days |= {"export": True}  # the folds' own members tune the updates
+        spec = Spec(store.fingerprint, config.models[family], experiment.goal, seed, **days)
         return Job(family, label, spec, store.folder.absolute(), self.folder.absolute() / spec.key)
 
     def by_fold(self) -> list[list[Job]]:
-        config, folds = self.config, self.plan.folds
+        config, folds = self.experiment.config, self.experiment.plan.folds
         seeds = config.seeds[: config.n_fold_seeds]
         latest_first = [(i, seed) for i in reversed(range(len(folds))) for seed in seeds]
         jobs: list[list[Job]] = [[] for _ in folds]
@@ -61,29 +59,27 @@ class JobMaker:
 
     def refits(self, fold_jobs: Sequence[Job]) -> list[Job]:
         """One for each seed, for the rounds that the finished `fold_jobs` chose."""
-        jobs = []
-        for family, learner in self.config.models.items():
+        config, days, jobs = self.experiment.config, self.experiment.plan.refit, []
+        for family, learner in config.models.items():
             rounds = median_high(job.facts["rounds"] for job in fold_jobs if job.family == family)
             jobs += [
-                self.job(family, f"seed {seed}", seed, True, train=self.plan.refit, rounds=rounds)
-                for seed in self.config.seeds[: learner.n_members]
+                self.job(family, f"seed {seed}", seed, True, train=days, rounds=rounds)
+                for seed in config.seeds[: learner.n_members]
             ]
         return jobs
 
 
 def train(maker: JobMaker, n_workers: int | None, backend: Backend) -> Trained:
-    by_fold = maker.by_fold()
+    config, store, by_fold = maker.experiment.config, maker.experiment.store, maker.by_fold()
     jobs = [job for fold in reversed(by_fold) for job in fold]
-    with workers_for(maker.store, len(jobs), n_workers, backend) as workers:
-        rehearse([job for job in by_fold[0] if not job.is_done], maker.config.bundle, workers)
+    with workers_for(store, len(jobs), n_workers, backend) as workers:
+        rehearse([job for job in by_fold[0] if not job.is_done], config.bundle, workers)
         finish(jobs, workers, "Training the folds")
-        if maker.config.serve == "refit":
+        if config.serve == "refit":
             jobs = maker.refits(jobs)
             finish(jobs, workers, "Refitting")
     members = [job for job in jobs if job.spec.served]
-    return Trained(
-        by_fold, [job for f in maker.config.models for job in members if job.family == f]
-    )
+    return Trained(by_fold, [job for f in config.models for job in members if job.family == f])
 
 
 def workers_for(store: DayStore, n_jobs: int, n_workers: int | None, backend: Backend) -> Workers:

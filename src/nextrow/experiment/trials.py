@@ -5,22 +5,19 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import platformdirs
 
 from nextrow.io.files import digest_of_text, staging
-from nextrow.metrics.luck import Trial, count_luck
-from nextrow.metrics.r2 import daily_explained
-from nextrow.metrics.skill import daily_excess_profit
+from nextrow.metrics.luck import Luck, Trial, count_luck
+from nextrow.metrics.metric import Metric
+from nextrow.metrics.scored import Scored
 
 
-def trial_of(frame: Any, is_batched: bool = False) -> Trial:
-    """From out-of-fold rows. A day's gain is over random trades, or for batches over zero."""
-    answer, gains = ("score", daily_explained) if is_batched else ("action", daily_excess_profit)
-    date, *rest = (np.asarray(frame[name]) for name in ("date", "weight", "resp", answer))
-    return Trial(np.unique(date), gains(date, *rest))
+def trial_of(metric: Metric, rows: Scored) -> Trial:
+    """From out-of-fold rows."""
+    return Trial(rows.days, np.nan_to_num(metric.gains(rows)))
 
 
 def record(fingerprint: str, trials: Iterable[Trial]) -> None:
@@ -46,10 +43,10 @@ def recorded(fingerprint: str) -> list[Trial]:
     return trials
 
 
-def luck_of(fingerprint: str, chosen: Trial) -> dict[str, Any] | None:
+def luck_of(fingerprint: str, chosen: Trial, horizon: int = 1) -> Luck | None:
     """Record `chosen`, and judge it among all that is on record."""
     record(fingerprint, [chosen])
-    return count_luck(chosen, recorded(fingerprint))
+    return count_luck(chosen, recorded(fingerprint), horizon)
 
 
 def _folder(fingerprint: str) -> Path:

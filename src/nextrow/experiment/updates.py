@@ -1,86 +1,119 @@
-"""Choose how a bundle for batches learns from each day's labels, on the folds' own members."""
+"""Choose how a bundle learns from revealed labels, on the folds' own members."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 
+from nextrow.datasets.playback import Feeder, warmed
+from nextrow.datasets.steps import each_run
 from nextrow.datasets.store import DayStore
-from nextrow.engine.blend import middle_mean
 from nextrow.engine.bundle import Bundle
-from nextrow.engine.ensemble import Blend
 from nextrow.engine.online import Evidence, Updates
 from nextrow.execution.jobs import Job
-from nextrow.experiment.config import Config
-from nextrow.experiment.plan import Plan
-from nextrow.kaggle.replay import warmed_batch_stream
-from nextrow.metrics.r2 import share_test
+from nextrow.experiment.blending import two_stage_mean
+from nextrow.experiment.out_of_fold import OutOfFold
+from nextrow.experiment.preparation import Experiment
+from nextrow.model_selection.choosing import is_evidence, walk_forward
+from nextrow.model_selection.folds import Span
 from nextrow.progress import progress
+from nextrow.report.run_record import TriedUpdates, UpdatesChoice
 
-# The best of many settings gains a little by chance, so a gain must also be steady over the days.
-_MOST_P_VALUE = 0.05
+# No error counts for more than this quantile of the training labels' distances from their median.
+_MOST_ERROR_QUANTILE = 0.995
 
 
 def tune_updates(
-    config: Config, store: DayStore, plan: Plan, by_fold: Sequence[Sequence[Job]]
-) -> tuple[Updates | None, dict[str, Any] | None]:
+    experiment: Experiment, folds: OutOfFold, by_fold: Sequence[Sequence[Job]]
+) -> tuple[Updates | None, UpdatesChoice | None]:
     """The updates to serve, if any, and the record of the choice."""
-    online = config.online
-    if online.use == "never":
-        return None, None
-    tried = [Updates(*pair) for pair in product(online.half_lives, online.ridges)]
-    n_days, daily = sum(fold.valid.holds(store.days).sum() for fold in plan.folds), []
+    store, plan, scorer = experiment.store, experiment.plan, experiment.scorer
+    online, by_day = experiment.config.online, []
+    pairs = list(product(online.half_lives, online.ridges))
     with progress("Tuning the updates") as report:
-        for fold, jobs in zip(plan.folds, by_fold, strict=True):
+        for number, (fold, jobs) in enumerate(zip(plan.folds, by_fold, strict=True)):
+            limit, rows = _most_error(store, fold.train), store.rows(*fold.valid)
+            tried = [Updates(*pair, limit) for pair in pairs]
             members, schema = [job.member() for job in jobs], store.schema.model_dump()
-            bundle = Bundle(members, Blend(config.keep), schema, updates=tried[0])
-            for errors in _daily_errors(bundle, store, store.rows(*fold.valid), tried):
-                daily.append(errors)
-                report(len(daily) / n_days)
+            bundle = Bundle(members, folds.blend, schema, updates=tried[0])
+            scores = np.empty((1 + len(tried), rows.stop - rows.start), np.float32)
+            for day, of_day in _daily_scores(bundle, store, rows, tried):
+                scores[:, day.start - rows.start : day.stop - rows.start] = of_day
+                report((number + (day.stop - rows.start) / scores.shape[1]) / len(by_fold))
+            answers = (scorer.answers(np.r_[rows], score, folds.decision) for score in scores)
+            frozen, *updated = (scorer.metric.merits(scorer.scored(each)) for each in answers)
+            by_day.append(np.nan_to_num(np.array(updated) - frozen))
+    gains = np.hstack(by_day)
 
-    whole, frozen, *updated = np.transpose(daily)
-    if not whole.any():
-        return None, None
-    gains = frozen - np.array(updated)
-    best = int(gains.sum(axis=1).argmax())
-    test = share_test(gains[best], whole)
-    is_used = online.use == "always" or (test is not None and test.p_value < _MOST_P_VALUE)
+    def best(days: slice) -> int:
+        return int(gains[:, days].sum(axis=1).argmax())
+
+    test = walk_forward(lambda days: gains[best(days)], gains.shape[1], scorer.horizon)
     each = [
-        {**updates._asdict(), "gain": gain.sum() / whole.sum()}
-        for updates, gain in zip(tried, gains, strict=True)
+        TriedUpdates(half_life=half_life, ridge=ridge, gain=gain.mean())
+        for (half_life, ridge), gain in zip(pairs, gains, strict=True)
     ]
-    record = {"used": is_used, **each[best], "p_value": test and test.p_value, "tried": each}
-    return tried[best] if is_used else None, record
+    chosen, is_used = each[best(slice(None))], online.use == "always" or is_evidence(test)
+    judged = {"judged_gain": test and test.mean, "p_value": test and test.p_value}
+    record = UpdatesChoice(used=is_used, **chosen.as_json(), **judged, tried=each)
+    updates = Updates(chosen.half_life, chosen.ridge, _most_error(store, plan.refit))
+    return updates if is_used else None, record
 
 
-def _daily_errors(
+def _most_error(store: DayStore, train: Span) -> float | None:
+    labels = store.resp[store.rows(*train)]
+    labels = labels[:: 1 + len(labels) // 1_000_000]
+    sizes = np.abs(labels - np.nanmedian(labels))
+    return float(np.nanquantile(sizes, _MOST_ERROR_QUANTILE) or np.nanmax(sizes)) or None
+
+
+def _daily_scores(
     bundle: Bundle, store: DayStore, rows: slice, tried: list[Updates]
-) -> Iterator[np.ndarray]:
-    """Each day's weighted squared error: of zero, of the frozen blend, then of each setting.
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Each day's rows, and their scores: frozen, and then under each setting.
 
     The members run once, since every setting reads the same basis.
     """
-    stream, heads = warmed_batch_stream(bundle, store, rows.start), bundle.heads
+    heads, half_lives = bundle.heads, {updates.half_life for updates in tried}
     evidence = {
-        (i, updates.half_life): Evidence.none(head.basis.stop - head.basis.start)
-        for i, head in heads.items()
-        for updates in tried
+        (i, half_life): Evidence.none(head.basis.stop - head.basis.start)
+        for (i, head), half_life in product(heads.items(), half_lives)
     }
-    for day in store.each_day(rows):
-        stream.learn(*store.lags(day))
-        outputs = stream.outputs(store.features[day], store.date[day.start], *store.keys(day))
-        label, weight = store.resp[day], store.weight[day]
-        families: dict[str, list[np.ndarray]] = {}
+    waiting: deque[tuple[int, np.ndarray]] = deque()
+    for day, n_known, outputs in _daily_outputs(bundle, store, rows):
+        while waiting and waiting[0][0] < n_known:
+            first, earlier = waiting.popleft()
+            known, later = earlier[: n_known - first], earlier[n_known - first :]
+            waiting.extendleft([(n_known, later)] if len(later) else [])
+            labelled = slice(first, first + len(known))
+            is_new_day = first == rows.start or store.date[first] != store.date[first - 1]
+            for i, head in heads.items():
+                error, weight = store.resp[labelled] - known[:, head.answer], store.weight[labelled]
+                new = Evidence.of(known[:, head.basis], error, weight, tried[0].most_error)
+                for half_life in half_lives:
+                    old = evidence[i, half_life]
+                    evidence[i, half_life] = (old.faded(half_life) if is_new_day else old).plus(new)
+        members = []
         for i, head in heads.items():
-            answer, basis = outputs[:, head.answer], outputs[:, head.basis]
-            weights = [evidence[i, half_life].solve(ridge) for half_life, ridge in tried]
-            answers = answer[:, None] + basis @ np.array(weights, np.float32).T
-            families.setdefault(bundle.members[i].family, []).append(answers)
-            today = Evidence.of(basis, label - answer, weight)
-            for half_life in {updates.half_life for updates in tried}:
-                evidence[i, half_life] = evidence[i, half_life].faded(half_life).plus(today)
-        keep = bundle.blend.keep
-        blended = middle_mean([middle_mean(each, keep, 0) for each in families.values()], keep, 0)
-        predictions = np.column_stack([np.zeros(len(label)), outputs[:, -2], blended])
-        yield weight @ (label[:, None] - predictions) ** 2
+            weights = [evidence[i, updates.half_life].solve(updates.ridge) for updates in tried]
+            corrections = np.array(weights, np.float32) @ outputs[:, head.basis].T
+            answers = outputs[:, head.answer] + corrections
+            members.append((bundle.members[i].family, answers[..., None]))
+        waiting.append((day.start, outputs))
+        yield day, np.vstack([outputs[:, -2], two_stage_mean(members, bundle.blend)])
+
+
+def _daily_outputs(
+    bundle: Bundle, store: DayStore, rows: slice
+) -> Iterator[tuple[slice, int, np.ndarray]]:
+    """Each day's rows, how many of the store's labels are known as it starts, and its outputs."""
+    feeder, stream, n_known = Feeder(bundle, store), warmed(bundle, store, rows.start), 0
+    for day in store.each_day(rows):
+        parts, known = [], []
+        for run in each_run(store, day):
+            feeder.reveal(stream, run)
+            n_known = max(n_known, run.revealed.stop if run.revealed else 0)
+            known.append(n_known)
+            parts.append(stream.outputs(*feeder.inputs(run.rows)))
+        yield day, known[0], np.concatenate(parts)

@@ -10,7 +10,7 @@ KEPT_ZERO_WEIGHT = 1e-7
 
 
 class Rows(Settings):
-    """By default, every row of positive weight.
+    """By default, every row that has a label and a positive weight.
 
     Attributes
     ----------
@@ -32,6 +32,7 @@ class Rows(Settings):
         date, chosen = store.date[span], store.weight[span] > 0
         if self.zero_weight_share:
             chosen |= np.random.default_rng(seed).random(len(date)) < self.zero_weight_share
+        chosen &= ~np.isnan(store.resp[span])
         if self.first_day is not None:
             chosen &= date >= self.first_day
         if self.most_day_rows:

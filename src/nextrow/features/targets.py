@@ -1,8 +1,8 @@
 """What a model learns to predict, and how much each row counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +17,13 @@ Task = Literal["classification", "regression"]
 LossWeight = Literal["equal", "weight", "profit", "log_weight", "abs_resp"]
 
 _MOST_FIT_ROWS, _CHUNK_ROWS = 4_000_000, 1 << 18
+
+
+class FittedTargets(NamedTuple):
+    """`of` gives any rows' (n, n_targets). The first `n_served` make the answer."""
+
+    of: Callable[[np.ndarray], np.ndarray]
+    n_served: int
 
 
 class Targets(Settings):
@@ -40,16 +47,30 @@ class Targets(Settings):
     softness: float = Field(default=0.0, ge=0)
 
     def fit(
-        self, store: DayStore, rows: np.ndarray, task: Task
-    ) -> Callable[[np.ndarray], np.ndarray]:
-        """Fit on training rows, and return a function from any rows to (n, n_targets)."""
+        self,
+        store: DayStore,
+        rows: np.ndarray,
+        task: Task,
+        served: Sequence[str],
+        with_auxiliary: bool = True,
+    ) -> FittedTargets:
+        """Fit on training rows. Only targets that are made of `served` labels join the answer."""
         returns = store.returns[rows[:: 1 + len(rows) // _MOST_FIT_ROWS]]
-        units = np.eye(len(store.schema.returns))
-        mixes = [units[j] for j in self._places(store)]
+        completed = _completer(returns)
+        returns, units = completed(returns), np.eye(len(store.schema.returns))
+        places, is_served = self._places(store), np.isin(store.schema.returns, served)
+        if not is_served[places].any():
+            is_served[places] = True  # the config asks to answer by these alone
+        mixes = [units[j] for j in places]
         if self.sums and len(mixes) > 1:
             mixes += [a + b for a, b in combinations(mixes, 2)] + [sum(mixes)] * (len(mixes) > 2)
         if self.n_denoised:
-            mixes += _components(returns)[: self.n_denoised]
+            sources = is_served if is_served.sum() > 1 else np.ones_like(is_served)
+            found = _components(returns[:, sources])[: self.n_denoised]
+            mixes += [mix @ units[sources] for mix in found]
+        auxiliary = [mix for mix in mixes if mix[~is_served].any()]
+        mixes = [mix for mix in mixes if not mix[~is_served].any()]
+        n_served, mixes = len(mixes), mixes + auxiliary * with_auxiliary
         mixing = np.transpose(mixes)
         scale = self.softness * (returns @ mixing).std(axis=0).clip(1e-30)
 
@@ -57,14 +78,14 @@ class Targets(Settings):
             targets = np.empty((len(rows), len(mixes)), np.float32)
             for start in range(0, len(rows), _CHUNK_ROWS):
                 part = slice(start, start + _CHUNK_ROWS)
-                values = store.returns[rows[part]] @ mixing
+                values = completed(store.returns[rows[part]]) @ mixing
                 if task == "classification":
                     values = expit(values / scale) if self.softness else values > 0
                 targets[part] = values
             release(store.returns)
             return targets
 
-        return targets_of
+        return FittedTargets(targets_of, n_served)
 
     def _places(self, store: DayStore) -> list[int]:
         keys = [column_key(name) for name in store.schema.returns]
@@ -73,6 +94,24 @@ class Targets(Settings):
                 f"no return {some_of(unknown)} among {some_of(store.schema.returns)}"
             )
         return sorted({keys.index(column_key(name)) for name in self.returns or keys})
+
+
+def prediction_unit(task: Task, labels: np.ndarray) -> float:
+    """The size against which a prediction's rounding is measured: 1, or that of its labels."""
+    squares = labels[~np.isnan(labels)] ** 2
+    return float(np.sqrt(squares.mean())) if task == "regression" and squares.any() else 1.0
+
+
+def _completer(returns: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Fills a missing further label with its straight-line estimate from the row's first."""
+    lines = np.zeros((returns.shape[1], 2))
+    for j, column in enumerate(returns.T):
+        first, other = returns[~np.isnan(column), 0], column[~np.isnan(column)]
+        if len(other) and first.var() > 0:
+            slope = np.mean((first - first.mean()) * other) / first.var()
+            lines[j] = slope, other.mean() - slope * first.mean()
+    slope, level = lines.T
+    return lambda values: np.where(np.isnan(values), values[:, :1] * slope + level, values)
 
 
 def _components(returns: np.ndarray) -> list[np.ndarray]:
@@ -92,7 +131,7 @@ def loss_weights(kind: LossWeight, weight: np.ndarray, returns: np.ndarray) -> n
     if kind == "profit":
         values = np.sqrt(np.abs(returns[:, 0])) * np.minimum(weight, 20)
     elif kind == "abs_resp":
-        values = np.abs(returns).mean(axis=1)
+        values = np.nanmean(np.abs(returns), axis=1)
     elif kind == "weight":
         values = weight
     else:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nextrow.metrics.skill import MIN_DAYS
+from nextrow.records import Record
 
-_MOST_BLOCKS, _LEAST_BLOCKS, _LEAST_BLOCK_DAYS = 12, 4, 2
+_MOST_BLOCKS, _LEAST_BLOCKS, _LEAST_BLOCK_HORIZONS = 12, 4, 2
 
 
 class Trial(NamedTuple):
@@ -18,9 +19,36 @@ class Trial(NamedTuple):
     gains: np.ndarray
 
 
-def count_luck(chosen: Trial, trials: Sequence[Trial]) -> dict[str, Any] | None:
+class Luck(Record):
+    """A result among all that was tried. The Sharpe ratios are of daily gains over no skill."""
+
+    n_trials: int
+    n_comparable_trials: int
+    daily_sharpe: float
+    daily_sharpe_of_luck: float
+    deflated_sharpe: float | None
+    overfitting_probability: float | None
+
+    def describe(self) -> str:
+        text = (
+            f"{self.n_trials:,} trial{' is' if self.n_trials == 1 else 's are'} on record for this "
+            f"data. Out of fold, the daily Sharpe ratio over chance is {self.daily_sharpe:.2f}, "
+            f"and the best of that many with no skill would reach {self.daily_sharpe_of_luck:.2f}."
+        )
+        if (deflated := self.deflated_sharpe) is not None:
+            text += f" Deflated Sharpe ratio: {deflated:.2f} (0.95 or more is convincing)."
+        if (overfit := self.overfitting_probability) is not None:
+            text += (
+                f" Probability of backtest overfitting, among the {self.n_comparable_trials:,} on "
+                f"the same days: {overfit:.0%} (at 50%, picking the best is no better than "
+                "guessing)."
+            )
+        return text
+
+
+def count_luck(chosen: Trial, trials: Sequence[Trial], horizon: int = 1) -> Luck | None:
     """Judge `chosen` as one of `trials`. None if it has too few days, or never varies."""
-    if len(chosen.days) < MIN_DAYS or not chosen.gains.std():
+    if len(chosen.days) < MIN_DAYS * horizon or not chosen.gains.std() > 0:
         return None
     from skfolio.measures import expected_max_sharpe_ratio, probabilistic_sharpe_ratio
 
@@ -29,26 +57,28 @@ def count_luck(chosen: Trial, trials: Sequence[Trial]) -> dict[str, Any] | None:
     ratios = sharpe_ratio(np.transpose(whole or [chosen.gains]))
     spread = float(ratios.std(ddof=1)) if len(ratios) > 1 else 0.0
     if len(ratios) == 1 < len(trials):
-        spread = len(chosen.days) ** -0.5  # that of strategies with no skill
+        spread = (horizon / len(chosen.days)) ** 0.5  # that of strategies with no skill
     hurdle = float(expected_max_sharpe_ratio(max(len(trials), 1), spread))
-    deflated = float(probabilistic_sharpe_ratio(chosen.gains, hurdle))
-    return {
-        "n_trials": len(trials),
-        "n_comparable_trials": len(whole),
-        "daily_sharpe": float(sharpe_ratio(chosen.gains)),
-        "daily_sharpe_of_luck": hurdle,
-        "deflated_sharpe": deflated if np.isfinite(deflated) else None,
-        "overfitting_probability": overfitting_probability(np.transpose(whole)),
-    }
+    # Days a whole horizon apart do not overlap, so each such series is judged by itself.
+    apart = (chosen.gains[first::horizon] for first in range(horizon))
+    deflated = np.mean([probabilistic_sharpe_ratio(gains, hurdle) for gains in apart])
+    return Luck(
+        n_trials=len(trials),
+        n_comparable_trials=len(whole),
+        daily_sharpe=float(sharpe_ratio(chosen.gains)),
+        daily_sharpe_of_luck=hurdle,
+        deflated_sharpe=deflated if np.isfinite(deflated) else None,
+        overfitting_probability=overfitting_probability(np.transpose(whole), horizon),
+    )
 
 
-def overfitting_probability(gains: np.ndarray) -> float | None:
+def overfitting_probability(gains: np.ndarray, horizon: int = 1) -> float | None:
     """How often the best of the trials on half the days is in the worse half on the rest.
 
     `gains` is (n_days, n_trials). The days are cut into up to 12 blocks, and every way to halve
-    them is tried. None if there are fewer than two trials, or than eight days.
+    them is tried. None if there are fewer than two trials, or than eight horizons of days.
     """
-    n_blocks = min(_MOST_BLOCKS, len(gains) // _LEAST_BLOCK_DAYS) // 2 * 2
+    n_blocks = min(_MOST_BLOCKS, len(gains) // (_LEAST_BLOCK_HORIZONS * horizon)) // 2 * 2
     if n_blocks < _LEAST_BLOCKS or gains.shape[1] < 2:
         return None
     block, failures = np.arange(len(gains)) * n_blocks // len(gains), []
@@ -65,23 +95,6 @@ def sharpe_ratio(gains: np.ndarray) -> np.ndarray:
     """Daily, down the first axis. Gains that never vary have a ratio of zero."""
     std = gains.std(axis=0, ddof=1)
     return gains.mean(axis=0) / np.where(std > 0, std, np.inf)
-
-
-def describe_luck(luck: dict[str, Any]) -> str:
-    n_trials, deflated = luck["n_trials"], luck["deflated_sharpe"]
-    text = (
-        f"{n_trials:,} trial{' is' if n_trials == 1 else 's are'} on record for this data. Out of "
-        f"fold, the daily Sharpe ratio over chance is {luck['daily_sharpe']:.2f}, and the best of "
-        f"that many with no skill would reach {luck['daily_sharpe_of_luck']:.2f}."
-    )
-    if deflated is not None:
-        text += f" Deflated Sharpe ratio: {deflated:.2f} (0.95 or more is convincing)."
-    if (overfit := luck["overfitting_probability"]) is not None:
-        text += (
-            f" Probability of backtest overfitting, among the {luck['n_comparable_trials']:,} on "
-            f"the same days: {overfit:.0%} (at 50%, picking the best is no better than guessing)."
-        )
-    return text
 
 
 def _covers(trial: Trial, chosen: Trial) -> bool:

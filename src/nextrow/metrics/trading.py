@@ -58,11 +58,13 @@ class AUC(Metric):
     def daily(self, rows: Scored) -> np.ndarray:
         """DeLong's placements: the share of the other class that each row is rightly beyond."""
         is_up, place = rows.label > 0, np.unique(rows.score, return_inverse=True)[1]
-        ups, downs = np.bincount(place, is_up), np.bincount(place, ~is_up)
+        # A row with neither weight nor return, such as a stale close, has no outcome to foresee.
+        is_down = ~is_up & ((rows.weight > 0) | (rows.label < 0))
+        ups, downs = np.bincount(place, is_up), np.bincount(place, is_down)
         with np.errstate(all="ignore"):
             beats = is_up * ((downs.cumsum() - downs / 2) / downs.sum())[place]
-            trails = ~is_up * (1 - (ups.cumsum() - ups / 2) / ups.sum())[place]
-            return rows.by_day(beats, is_up, trails, ~is_up, beats.sum() / ups.sum(), 1)
+            trails = is_down * (1 - (ups.cumsum() - ups / 2) / ups.sum())[place]
+            return rows.by_day(beats, is_up, trails, is_down, beats.sum() / ups.sum(), 1)
 
     def combine(self, totals: np.ndarray) -> np.ndarray:
         # Over all days the three are equal. Without one, it has moved through both classes.

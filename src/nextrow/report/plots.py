@@ -7,9 +7,10 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from nextrow.io.days import FIRST_CALENDAR_DAY
-from nextrow.metrics.r2 import daily_explained
-from nextrow.metrics.skill import daily_excess_profit
-from nextrow.metrics.utility import daily_profit
+from nextrow.metrics.metric import Metric
+from nextrow.metrics.scored import Scored
+from nextrow.metrics.trading import Profit
+from nextrow.report.run_record import RunRecord, Spans
 
 BLUE, ORANGE, GREY, GREEN = "#1f5fa8", "#d9822b", "#8a8f98", "#2e8b57"
 STYLE: Any = {
@@ -40,13 +41,17 @@ def literal(text: str) -> str:
 
 
 def plot_profit(axes: Axes, trades: Any) -> None:
-    """Cumulative daily profit, from a frame of `date, weight, resp, action`."""
-    date, weight, resp, action = (
-        np.asarray(trades[c]) for c in ("date", "weight", "resp", "action")
+    """Cumulative daily profit, from a frame of `date, weight, resp, score, action`."""
+    plot_trades(
+        axes, Scored.of(*(trades[c] for c in ("date", "weight", "resp", "score", "action")))
     )
-    days = _on_axis(axes, np.unique(date))
-    for taken, label, colour in ((action, "ensemble", BLUE), (1, "taking every trade", GREY)):
-        axes.plot(days, daily_profit(date, weight, resp, taken).cumsum(), color=colour, label=label)
+
+
+def plot_trades(axes: Axes, rows: Scored) -> None:
+    days = on_day_axis(axes, rows.days)
+    lines = (rows, "ensemble", BLUE), (rows.answering(1), "taking every trade", GREY)
+    for taken, label, colour in lines:
+        axes.plot(days, Profit().merits(taken).cumsum(), color=colour, label=label)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.set_ylabel("cumulative profit")
     axes.legend()
@@ -54,62 +59,58 @@ def plot_profit(axes: Axes, trades: Any) -> None:
 
 def plot_families(axes: Axes, out_of_fold: Any) -> None:
     """What each family earns if it trades the better-scored half of the rows, over chance."""
-    date, weight, resp = (np.asarray(out_of_fold[c]) for c in ("date", "weight", "resp"))
-    days = _on_axis(axes, np.unique(date))
+    known = [out_of_fold[name] for name in ("date", "weight", "resp")]
     for column in out_of_fold.columns:
         if column.startswith("score"):
             score, is_blend = np.asarray(out_of_fold[column]), column == "score"
-            gains = daily_excess_profit(date, weight, resp, score > np.median(score))
+            rows = Scored.of(known[0], known[1], known[2], score > np.median(score))
             label = "blend" if is_blend else column.removeprefix("score_")
-            axes.plot(days, gains.cumsum(), color="black" if is_blend else None, label=label)
+            line = on_day_axis(axes, rows.days), Profit().gains(rows).cumsum()
+            axes.plot(*line, color="black" if is_blend else None, label=label)
     axes.set_ylabel("out-of-fold profit over chance")
     axes.legend()
 
 
-def plot_r2(axes: Axes, rows: Any) -> None:
-    """Each day's part of the R², added up, from `date, weight, resp, score` and any `frozen`."""
-    date, weight, resp = (np.asarray(rows[name]) for name in ("date", "weight", "resp"))
-    days, whole = _on_axis(axes, np.unique(date)), weight @ resp**2
-    lines = [("score", "ensemble", BLUE)]
-    if "frozen" in rows:
-        lines = [("score", "with daily updates", BLUE), ("frozen", "frozen", GREY)]
-    for column, label, colour in lines:
-        explained = daily_explained(date, weight, resp, rows[column])
-        axes.plot(days, explained.cumsum() / whole, color=colour, label=label)
+def plot_gains(axes: Axes, metric: Metric, rows: Scored, frozen: Scored | None = None) -> None:
+    """Each day's part of the metric's gain over no skill, added up."""
+    days, lines = on_day_axis(axes, rows.days), [(rows, "ensemble", BLUE)]
+    if frozen is not None:
+        lines = [(rows, "with updates", BLUE), (frozen, "frozen", GREY)]
+    for answered, label, colour in lines:
+        axes.plot(days, metric.gains(answered).cumsum() / len(days), color=colour, label=label)
     axes.axhline(0, color="black", linewidth=0.6)
-    axes.set_ylabel("R², added up day by day")
+    axes.set_ylabel(f"gain in {literal(metric.title)} over no skill,\nadded up day by day")
     axes.legend()
 
 
-def plot_days(axes: Axes, metrics: dict[str, Any]) -> None:
+def plot_days(axes: Axes, record: RunRecord) -> None:
     """Which days each fold, and the bundle, used for what."""
-    folds, holdout = metrics["folds"], metrics["holdout"]
-    bars = []
-    for number, fold in enumerate(folds, start=1):
+    bars, holdout = [], record.holdout
+    for number, fold in enumerate(record.folds, start=1):
         bars += [
-            (f"fold {number}", fold["train_days"], "train", BLUE),
-            (f"fold {number}", fold["stop_days"], "early stopping", GREY),
-            (f"fold {number}", (fold["first_day"], fold["last_day"]), "validate", ORANGE),
+            (f"fold {number}", fold.train_days, "train", BLUE),
+            (f"fold {number}", fold.stop_days, "early stopping", GREY),
+            (f"fold {number}", (fold.first_day, fold.last_day), "validate", ORANGE),
         ]
-    if metrics["config"]["serve"] == "refit":
-        bars.append(("bundle", metrics["bundle"]["refit_days"], "train", BLUE))
+    if record.config["serve"] == "refit" and record.bundle and record.bundle.refit_days:
+        bars.append(("bundle", record.bundle.refit_days, "train", BLUE))
     if holdout:
-        bars.append(("bundle", (holdout["first_day"], holdout["last_day"]), "hold-out", GREEN))
+        bars.append(("bundle", (holdout.first_day, holdout.last_day), "hold-out", GREEN))
     legend = {}
     for row, span, label, colour in bars:
-        first, last = _on_axis(axes, np.array(span))
+        first, last = on_day_axis(axes, np.array(span))
         legend[label] = axes.barh(row, last - first + 1, 0.6, first, color=colour)
     axes.invert_yaxis()
     axes.grid(visible=False, axis="y")
     legend_above(axes, legend.values(), legend.keys())
 
 
-def plot_spans(axes: Axes, spans: list[dict[str, Any]]) -> None:
-    first, last = (
-        _on_axis(axes, np.array([s[end] for s in spans])) for end in ("first_day", "last_day")
-    )
-    axes.bar(first, [span["utility"] for span in spans], last - first, align="edge", color=BLUE)
-    axes.set_ylabel("utility, in sample")
+def plot_spans(axes: Axes, spans: Spans) -> None:
+    ends = np.transpose([(card.first_day, card.last_day) for card in spans.each])
+    first, last = (on_day_axis(axes, days) for days in ends)
+    heights = [card.score or 0 for card in spans.each]
+    axes.bar(first, heights, last - first, align="edge", color=BLUE)
+    axes.set_ylabel(f"{literal(spans.each[0].title)}, in sample")
 
 
 def plot_latency(axes: Axes, seconds: np.ndarray, unit: str = "row") -> None:
@@ -122,7 +123,7 @@ def plot_latency(axes: Axes, seconds: np.ndarray, unit: str = "row") -> None:
     axes.legend()
 
 
-def _on_axis(axes: Axes, days: np.ndarray) -> np.ndarray:
+def on_day_axis(axes: Axes, days: np.ndarray) -> np.ndarray:
     """Set the x axis up for these days, and give their places. YYYYMMDD shows as dates."""
     if days.min() >= FIRST_CALENDAR_DAY:
         try:

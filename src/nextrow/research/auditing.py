@@ -7,15 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.datasets.steps import each_run
 from nextrow.datasets.store import DayStore, StoreWriter, read_store
-from nextrow.datasets.synthetic.stand_in import expected_returns
 from nextrow.engine.columns import some_of
-from nextrow.experiment.blending import Blender
 from nextrow.experiment.config import ConfigSource
 from nextrow.experiment.preparation import Experiment, folder_for, set_up
-from nextrow.experiment.run_page import page_about
-from nextrow.experiment.scoring import data_facts
-from nextrow.experiment.summary import describe_data
 from nextrow.experiment.training import JobMaker, finish, workers_for
 from nextrow.io.files import PathLike
 from nextrow.model_selection import leaks
@@ -23,6 +19,7 @@ from nextrow.model_selection.folds import Span
 from nextrow.model_selection.leaks import Finding, FrameTransform
 from nextrow.progress import progress
 from nextrow.report.result import Result, check_outputs, publish
+from nextrow.report.run_page import page_about
 from nextrow.settings import Overrides
 
 _SAMPLE_ROWS, _LEAST_DAYS, _CHUNK_ROWS = 40_000, 10, 1 << 16
@@ -65,7 +62,7 @@ def audit(
     checks[f"the models {models}, with their transforms"] = _check_models(experiment, rows, workers)
 
     findings = [finding for found in checks.values() for finding in found]
-    facts = data_facts(store, expected_returns(experiment.data, store) is not None)
+    facts = experiment.scorer.data_facts()
     verdict = (
         f"Leaks were found in {some_of([f.subject for f in findings])}."
         if findings
@@ -78,8 +75,9 @@ def audit(
         page.table(
             {"Where": f.subject, "Kind": f.kind, "What shows it": f.detail} for f in findings
         )
-    summary = [("Data", describe_data(facts)), ("Checked", "; ".join(checks)), *_grouped(findings)]
-    metrics = {"data": facts, "checked": list(checks), "findings": [f._asdict() for f in findings]}
+    summary = [("Data", facts.describe()), ("Checked", "; ".join(checks)), *_grouped(findings)]
+    found = [finding._asdict() for finding in findings]
+    metrics = {"data": facts.as_json(), "checked": list(checks), "findings": found}
     return publish(folder, metrics, page, [*summary, ("Verdict", verdict)])
 
 
@@ -112,13 +110,18 @@ def _check_data(store: DayStore) -> list[Finding]:
 
 def _check_models(experiment: Experiment, rows: slice, n_workers: int | None) -> list[Finding]:
     """Train briefly on three copies whose futures differ, and compare their earlier answers."""
-    config, store, plan, _ = experiment
+    config, store = experiment.config, experiment.store
     date, days = store.date[rows], np.unique(store.date[rows])
     train, later = Span.of(days[: len(days) // 2]), Span.of(days[len(days) // 2 :])
     first_later = int(date.searchsorted(later.first))
     cut = leaks.end_of_step((first_later + len(date) + 1) // 2, date, _time(store, rows))
-    # Batches are shown each day's labels on the next.
-    unknown = int(date.searchsorted(date[cut - 1])) if store.schema.is_batched else first_later
+    # Labels that were revealed before the cut may rightly move the answers.
+    shown = [
+        run.revealed.stop
+        for run in each_run(store, slice(rows.start, rows.start + cut))
+        if run.revealed
+    ]
+    unknown = max([first_later, *(stop - rows.start for stop in shown)])
     features, returns = store.features[rows].copy(), store.returns[rows].copy()
     rng = np.random.default_rng(0)
     features[cut:] = leaks.scrambled(features[cut:], rng)
@@ -130,13 +133,13 @@ def _check_models(experiment: Experiment, rows: slice, n_workers: int | None) ->
             _copy(store, slice(rows.start, rows.start + cut), Path(scratch, "cut")),
             _copy(store, rows, Path(scratch, "mixed"), features=features, returns=returns),
         ]
-        maker = JobMaker(config, store, plan, Path(scratch))
+        twins = [replace(experiment, scorer=replace(experiment.scorer, store=c)) for c in copies]
         jobs = {
             family: [
-                replace(maker, store=copy).job(
+                JobMaker(twin, Path(scratch)).job(
                     family, "audit", 0, False, train=train, valid=later, rounds=2
                 )
-                for copy in copies
+                for twin in twins
             ]
             for family in config.models
         }
@@ -147,7 +150,7 @@ def _check_models(experiment: Experiment, rows: slice, n_workers: int | None) ->
             f"the model {family}": [job.predictions("valid")[: cut - first_later] for job in three]
             for family, three in jobs.items()
         }
-        blenders = [Blender(config, copy) for copy in copies]
+        blenders = [twin.blender for twin in twins]
         answers["the busy switch"] = [b.run(b.fit(train).switch, np.arange(cut)) for b in blenders]
     detail = "its answers move when later rows are cut or scrambled, or it does not follow its seed"
     return [

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextrow.engine.blend import middle_mean
 from nextrow.engine.ensemble import Member
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import SettingsError
 from nextrow.engine.program import INPUT, Program
 from nextrow.experiment.runs import BUNDLE, Run
 from nextrow.experiment.training import JOBS
@@ -45,12 +45,12 @@ def candidates_of(runs: Sequence[Run], names: Sequence[str]) -> list[Candidate]:
     for run, name in zip(runs, names, strict=True):
         _check_fits(run, runs[0])
         out_of_fold, keep = run.out_of_fold, run.bundle.blend.keep
-        for family in run.metrics["families"]:
+        for family in run.record.families:
             label, score = f"{name}/{family}", out_of_fold[f"score_{family}"].to_numpy()
             members = [
                 _as_one_score(m, label, keep) for m in run.bundle.members if m.family == family
             ]
-            keys = [m.get("job") for m in run.metrics["members"] if m["family"] == family]
+            keys = [member.job for member in run.record.members if member.family == family]
             twin = found.get(score.tobytes())
             if not twin or len(twin.members) < len(members):
                 found[score.tobytes()] = Candidate(label, score, members, run, keys)
@@ -59,35 +59,31 @@ def candidates_of(runs: Sequence[Run], names: Sequence[str]) -> list[Candidate]:
 
 def _check_fits(run: Run, first: Run) -> None:
     def traits(run: Run) -> dict[str, Any]:
-        metrics = run.metrics
+        record = run.record
         return {
-            "data": metrics["data"]["fingerprint"],
-            "task": metrics["config"]["task"],
-            "last day seen": metrics["bundle"]["last_day_seen"],
+            "data": record.data.fingerprint,
+            "task": record.config["task"],
+            "last day seen": record.bundle and record.bundle.last_day_seen,
             "days for the folds or the hold-out": [
-                card and (card["first_day"], card["last_day"], card["n_rows"])
-                for card in (metrics["out_of_fold"], metrics["holdout"])
+                card and (card.first_day, card.last_day, card.n_rows)
+                for card in (record.out_of_fold, record.holdout)
             ],
         }
 
-    if run.is_batched:
-        raise NextrowError(
-            f"{run.folder}: it is a run on batches, and select weighs utility against the time "
-            "of one row. Compare such runs with nextrow runs"
-        )
     if not (run.folder / BUNDLE).exists():
-        raise NextrowError(f"{run.folder}: it has no bundle, so its models cannot be served")
+        raise SettingsError(f"{run.folder}: it has no bundle, so its models cannot be served")
     for trait, value in traits(run).items():
         if value != traits(first)[trait]:
-            raise NextrowError(
+            raise SettingsError(
                 f"{run.folder}: it differs from {first.folder} in its {trait}; name only runs "
                 "that agree"
             )
 
 
 def _as_one_score(member: Member, family: str, keep: float) -> Member:
-    model = Program(member.model.d_in)
-    labels = model.attach(member.model, INPUT)
-    model.add("middle_mean", labels, n_members=member.model.d_out, keep=keep)
-    name = family + member.name.removeprefix(member.family)
-    return Member(name, family, member.transforms, model)
+    model, name = member.model, family + member.name.removeprefix(member.family)
+    if model.d_out > 1:
+        model = Program(member.model.d_in)
+        labels = model.attach(member.model, INPUT)
+        model.add("middle_mean", labels, n_members=member.model.d_out, keep=keep)
+    return member._replace(name=name, family=family, model=model, regime="all")

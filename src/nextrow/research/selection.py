@@ -1,49 +1,43 @@
-"""Choose an ensemble from finished runs, for the most utility within a time a row."""
+"""Choose an ensemble from finished runs, for the best score within a time a row."""
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from nextrow.datasets.cache import find_store
+from nextrow.datasets.playback import Feeder
 from nextrow.datasets.prepare import open_store
 from nextrow.datasets.schema import DataOptions
+from nextrow.datasets.scored_rows import scored_rows
+from nextrow.datasets.steps import each_step
 from nextrow.datasets.store import DayStore
 from nextrow.engine.blend import middle_mean
 from nextrow.engine.bundle import Bundle
+from nextrow.engine.decision import Decision
 from nextrow.engine.ensemble import Blend
-from nextrow.engine.errors import NextrowError
-from nextrow.experiment import runs, trials
-from nextrow.experiment.parity import check_parity, serve
-from nextrow.experiment.runs import Run
-from nextrow.experiment.scoring import card_of, frame_of
-from nextrow.experiment.summary import summary_of
-from nextrow.experiment.thresholds import best_threshold, default_threshold
+from nextrow.engine.errors import DataError, SettingsError
+from nextrow.experiment.deciding import fitted_decision, plain_decision
+from nextrow.experiment.evaluation import Evaluation, serve
+from nextrow.experiment.runs import OUTPUTS, Run, find_runs, publish_run
+from nextrow.experiment.scoring import Scorer
 from nextrow.io.files import PathLike
-from nextrow.kaggle.timing import latency_card
-from nextrow.metrics.utility import utility
+from nextrow.metrics.metric import Metric
+from nextrow.metrics.registry import find_metric
+from nextrow.model_selection.choosing import is_evidence, walk_forward
 from nextrow.progress import progress
-from nextrow.report.result import check_outputs, publish
+from nextrow.report.result import check_outputs
+from nextrow.report.run_record import Selection, TriedEnsemble
+from nextrow.report.selection_page import selection_page
 from nextrow.research.candidates import Candidate, candidates_of
-from nextrow.research.selection_page import selection_page
+from nextrow.research.ensemble_search import EnsembleSearch, Mix
 
-_KEEPS = (1.0, 0.6)
-_TIMED_ROWS, _N_TIMINGS = 300, 5
-_MOST_FAMILIES = 8
-
-
-class _Choice(NamedTuple):
-    """Some families, with one member each, and the blend that suits them best."""
-
-    families: tuple[Candidate, ...]
-    blend: Blend
-    utility: float
-    profit: float
-    microseconds: float
+_TIMED_ROWS, _N_TIMINGS, _N_BLOCKS = 300, 5, 6
 
 
 def select(
@@ -51,10 +45,14 @@ def select(
     out: PathLike = "models/selected",
     *,
     budget_us: float | None = None,
+    metric: str | Metric | None = None,
     data: Any = None,
     trust_code: bool = False,
 ) -> Run:
-    """Choose families, blend and threshold out of fold, then replay the hold-out once.
+    """Choose families, blend and decision out of fold, then replay the hold-out once.
+
+    It keeps the plain blend of all the families, unless that is over the budget, or choosing on
+    earlier days did better on later ones by more than luck explains.
 
     Parameters
     ----------
@@ -62,168 +60,175 @@ def select(
         All on the same data and days.
     budget_us : float, optional
         The most microseconds that a row of positive weight may take on average, measured here.
+    metric : str or Metric, optional
+        By default the runs' own. One that you wrote must be given again.
     data : path or data frame, optional
         Needed only if the runs' day store is no longer in the cache.
     """
-    out, found = Path(out), runs.find_runs(folders, trust_code=trust_code)
-    sources = {name: run for name, run in found.items() if run and "families" in run.metrics}
+    out, found = Path(out), find_runs(folders, trust_code=trust_code)
+    sources = {name: run for name, run in found.items() if run and run.record.families}
     if not sources:
-        raise NextrowError("there is no finished run to select from in " + ", ".join(found))
+        raise SettingsError("there is no finished run to select from in " + ", ".join(found))
     if any(run.folder.resolve() == out.resolve() for run in sources.values()):
-        raise NextrowError(f"{out}: it holds one of the runs; choose another folder for the result")
-    check_outputs(out, runs.OUTPUTS)
+        raise SettingsError(
+            f"{out}: it holds one of the runs; choose another folder for the result"
+        )
+    check_outputs(out, OUTPUTS)
     first = next(iter(sources.values()))
-    candidates = candidates_of(list(sources.values()), list(sources))
-    selector = _Selector(first, _store_of(first, data), np.inf if budget_us is None else budget_us)
-    choice = selector.best(candidates)
-    sizes = selector.sizes(choice)
-    bundle, store = selector.bundle(sizes, choice.blend), selector.store
+    candidates = {c.name: c for c in candidates_of(list(sources.values()), list(sources))}
+    scorer = Scorer(_store_of(first, data), find_metric(metric or first.record.out_of_fold.metric))
+    selector = _Selector(first, candidates, scorer, np.inf if budget_us is None else budget_us)
+    with progress("Selecting"):
+        search = selector.search()
+        mix, is_plain, test = search.choose()
+        decision, sizes = selector.decision(search.score(mix)), selector.sizes(mix)
+    bundle, record = selector.bundle(sizes, mix.keep, decision), first.record
 
-    days = first.metrics["holdout"] or first.metrics["folds"][-1]
-    span = store.rows(days["first_day"], days["last_day"])
-    served, reference = serve(bundle, store, span), _frameworks_score(sizes, choice.blend.keep)
-    parity = None
-    if reference is not None:
-        task = first.metrics["config"]["task"]
-        parity = check_parity(served, reference, bundle.threshold, store, span, task)
-    out_of_fold = selector.frame(choice.families, choice.blend)
-    outputs: dict[str, Any] = {runs.BUNDLE: bundle, runs.OUT_OF_FOLD: out_of_fold}
-    if first.metrics["holdout"]:
-        outputs[runs.HOLDOUT] = frame_of(store, np.r_[span], served.score, bundle.threshold)
-    metrics = {
-        "format_version": runs.FORMAT_VERSION,
-        "data": first.metrics["data"],
-        "holdout": card_of(outputs[runs.HOLDOUT]) if first.metrics["holdout"] else None,
-        "out_of_fold": card_of(out_of_fold),
-        "selection": {
-            "budget_us": budget_us,
-            "members": {family.name: size for family, size in sizes.items()},
-            **_described(choice),
-            "microseconds": selector.microseconds(bundle),
-            "tried": [_described(tried) for tried in selector.tried.values()],
-        },
-        "luck": trials.luck_of(store.fingerprint, trials.trial_of(out_of_fold)),
-        "latency": latency_card(served.seconds),
-        "parity": parity,
-    }
-    page = selection_page(metrics, outputs.get(runs.HOLDOUT, out_of_fold), served.seconds)
-    result = publish(out, metrics, page, summary_of(metrics), runs.writers(outputs))
-    return Run(out, result.metrics, result.summary, trust_code)
+    days = record.holdout or record.folds[-1]
+    span = scorer.store.rows(days.first_day, days.last_day)
+    reference, limit = (
+        selector.reference(sizes, mix.keep),
+        record.latency.limit if record.latency else None,
+    )
+    service = serve(bundle, scorer, span, reference, record.config["task"], limit)
+    answers = scorer.answers(selector.rows, search.score(mix), decision)
+    evaluation = Evaluation(scorer, answers, service, record.holdout is not None)
+    selection = Selection(
+        **selector.described(search, mix).as_json()
+        | {"microseconds": selector.microseconds(bundle)},
+        chosen_by=scorer.metric.steadier.title,
+        threshold=decision.threshold,
+        budget_us=budget_us,
+        members=sizes,
+        is_plain=is_plain,
+        p_value=test and test.p_value,
+        tried=[selector.described(search, tried) for tried in search.tried],
+    )
+    record = evaluation.record(selection=selection).model_copy(update={"data": record.data})
+    page = selection_page(record, evaluation.shown())
+    return publish_run(out, record, page, bundle, evaluation.tables(), trust_code)
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Selector:
     like: Run
-    store: DayStore
+    candidates: Mapping[str, Candidate]
+    scorer: Scorer
     budget_us: float
-    tried: dict[frozenset[Candidate], _Choice] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        spans = [(fold["first_day"], fold["last_day"]) for fold in self.like.metrics["folds"]]
-        self._rows = np.concatenate([np.r_[self.store.rows(*span)] for span in spans])
+    @cached_property
+    def rows(self) -> np.ndarray:
+        spans = [(fold.first_day, fold.last_day) for fold in self.like.record.folds]
+        return np.concatenate([np.r_[self.scorer.store.rows(*span)] for span in spans])
 
-    def best(self, candidates: list[Candidate]) -> _Choice:
-        """Add the family that helps most while any fits, starting from the best and the fastest."""
-        with progress("Selecting") as report:
-            singles = [self._try([candidate]) for candidate in candidates]
-            fastest = min(singles, key=lambda choice: choice.microseconds)
-            if not (best := self._best_within_budget(singles)):
-                raise NextrowError(
-                    f"nothing fits {self.budget_us:g} µs a row: the fastest, "
-                    f"{fastest.families[0].name}, takes {fastest.microseconds:.1f}"
-                )
-            n_steps = min(len(candidates), _MOST_FAMILIES) - 1
-            for turn, start in enumerate((best, fastest)):
-                families = start.families
-                for step in range(n_steps):
-                    larger = [self._try([*families, c]) for c in candidates if c not in families]
-                    if not (choice := self._best_within_budget(larger)):
-                        break
-                    families = choice.families
-                    report((turn + step / n_steps) / 2)
-        return self._best_within_budget(list(self.tried.values())) or best
+    @cached_property
+    def _plain(self) -> Decision:
+        return plain_decision(self.scorer.metric, self.like.record.config["task"])
 
-    def sizes(self, choice: _Choice) -> dict[Candidate, int]:
+    @cached_property
+    def _steadier(self) -> Scorer:
+        return replace(self.scorer, metric=self.scorer.metric.steadier)
+
+    def search(self) -> EnsembleSearch:
+        def merits_of(score: np.ndarray) -> np.ndarray:
+            answers = self.scorer.answers(self.rows, score, self._plain)
+            self.scorer.count_trial(answers)
+            return self._steadier.metric.merits(self.scorer.scored(answers))
+
+        def time_of(families: Sequence[str]) -> float:
+            return self.microseconds(self.bundle(dict.fromkeys(families, 1), 1.0, self._plain))
+
+        scores = {name: candidate.score for name, candidate in self.candidates.items()}
+        return EnsembleSearch(scores, merits_of, time_of, self.budget_us, self.scorer.horizon)
+
+    def described(self, search: EnsembleSearch, mix: Mix) -> TriedEnsemble:
+        return TriedEnsemble(
+            families=list(mix.families),
+            keep=mix.keep,
+            score=self._steadier.metric.sign * search.tried[mix].mean(),
+            microseconds=search.microseconds(mix),
+        )
+
+    def decision(self, score: np.ndarray) -> Decision:
+        """A fitted threshold must earn its place too. A position has no plain size to keep."""
+        scorer, metric, plain = self.scorer, self.scorer.metric, self._plain
+        whole, date = scored_rows(scorer.store, self.rows, score), scorer.store.date[self.rows]
+
+        def fitted(days: slice) -> Decision:
+            known = date <= whole.days[days][-1]
+            return fitted_decision(
+                metric, plain, scored_rows(scorer.store, self.rows[known], score[known])
+            )
+
+        def merits(decision: Decision) -> np.ndarray:
+            return metric.merits(scorer.scored(scorer.answers(self.rows, score, decision)))
+
+        if plain.kind == "trade":
+            base, n_days = merits(plain), len(whole.days)
+            test = walk_forward(
+                lambda d: merits(fitted(d)) - base, n_days, scorer.horizon, _N_BLOCKS
+            )
+            if not is_evidence(test):
+                return plain
+        return fitted(slice(None))
+
+    def sizes(self, mix: Mix) -> dict[str, int]:
         """Spend what is left on more seeds. The folds cannot judge them, but they lower noise."""
-        sizes = dict.fromkeys(choice.families, 1)
-        for size in range(2, max(len(family.members) for family in sizes) + 1):
-            for family in choice.families:
-                if len(family.members) >= size == sizes[family] + 1:
-                    larger = sizes | {family: size}
-                    if self.microseconds(self.bundle(larger, choice.blend)) <= self.budget_us:
-                        sizes = larger
+        most = {name: len(self.candidates[name].members) for name in mix.families}
+        if self.budget_us == np.inf:
+            return most
+        sizes = dict.fromkeys(most, 1)
+        for size in range(2, max(most.values()) + 1):
+            for name in most:
+                if most[name] >= size == sizes[name] + 1:
+                    larger = self.bundle(sizes | {name: size}, mix.keep, self._plain)
+                    sizes[name] += self.microseconds(larger) <= self.budget_us
         return sizes
 
-    def bundle(self, sizes: Mapping[Candidate, int], blend: Blend) -> Bundle:
-        members = [member for family, size in sizes.items() for member in family.members[:size]]
-        return Bundle(members, blend, self.like.bundle.schema, self.like.bundle.last_day_seen)
+    def bundle(self, sizes: Mapping[str, int], keep: float, decision: Decision) -> Bundle:
+        """It learns while it serves as the first of its families' runs that chose to."""
+        like, chosen = self.like.bundle, [self.candidates[name] for name in sizes]
+        return Bundle(
+            [member for family in chosen for member in family.members[: sizes[family.name]]],
+            Blend(keep),
+            like.schema,
+            like.last_day_seen,
+            next(filter(None, (family.run.bundle.updates for family in chosen)), None),
+            decision=decision,
+            metric=self.scorer.metric.name,
+            competition=like.competition,
+            first_live_day=like.first_live_day,
+        )
 
-    def frame(self, families: Sequence[Candidate], blend: Blend) -> pl.DataFrame:
-        score = middle_mean([family.score for family in families], blend.keep, axis=0)
-        return frame_of(self.store, self._rows, score, blend.threshold)
+    def reference(self, sizes: Mapping[str, int], keep: float) -> np.ndarray | None:
+        """The frameworks' own blend of the served days, if the runs still have their jobs."""
+        served = [self.candidates[name].served(size) for name, size in sizes.items()]
+        scores = [middle_mean(members, keep, axis=0) for members in served if members is not None]
+        return middle_mean(scores, keep, axis=0) if len(scores) == len(served) else None
 
     def microseconds(self, bundle: Bundle) -> float:
-        """The median of several passes, each over fresh rows, so one pause cannot decide."""
-        step, means = bundle.stream().step, []
-        rows = self._rows[-_TIMED_ROWS * (_N_TIMINGS + 1) :]
-        for part in np.array_split(rows, min(_N_TIMINGS + 1, len(rows))):
-            pairs = list(zip(self.store.features[part], self.store.date[part], strict=True))
+        """A row's share of the median of several passes over fresh rows, so no pause decides."""
+        store, stream, means = self.scorer.store, bundle.new_stream(), []
+        rows, feeder = self.rows[-_TIMED_ROWS * (_N_TIMINGS + 1) :], Feeder(bundle, store)
+        steps = [step.rows for step in each_step(store, slice(rows[0], rows[-1] + 1))]
+        remaining = iter(steps)
+        while part := list(islice(remaining, -(-len(steps) // (_N_TIMINGS + 1)))):
+            calls = [feeder.step_inputs(step) for step in part]
             began = time.perf_counter()
-            for features, date in pairs:
-                step(features, date, 1.0)
-            means.append((time.perf_counter() - began) / len(part))
+            for inputs in calls:
+                stream.step(*inputs, 1.0)
+            means.append((time.perf_counter() - began) / (part[-1].stop - part[0].start))
         return 1e6 * float(np.median(means[-_N_TIMINGS:]))
-
-    def _try(self, families: list[Candidate]) -> _Choice:
-        if (key := frozenset(families)) not in self.tried:
-            default, frames = default_threshold(self.like.metrics["config"]["task"]), {}
-            for keep in _KEEPS if len(families) > 2 else _KEEPS[:1]:
-                plain = self.frame(families, Blend(keep, threshold=default))
-                weight, resp, score = plain["weight", "resp", "score"].to_numpy().T
-                for threshold in (default, best_threshold(weight, resp, score, default)):
-                    blend = Blend(keep, threshold=threshold)
-                    frames[blend] = self.frame(families, blend)
-            trials.record(self.store.fingerprint, map(trials.trial_of, frames.values()))
-            blend = max(frames, key=lambda blend: _merit(frames[blend]))
-            microseconds = self.microseconds(self.bundle(dict.fromkeys(families, 1), blend))
-            self.tried[key] = _Choice(tuple(families), blend, *_merit(frames[blend]), microseconds)
-        return self.tried[key]
-
-    def _best_within_budget(self, choices: list[_Choice]) -> _Choice | None:
-        within = [choice for choice in choices if choice.microseconds <= self.budget_us]
-        return max(within, key=lambda choice: (choice.utility, choice.profit), default=None)
-
-
-def _merit(frame: pl.DataFrame) -> tuple[float, float]:
-    """The utility, and the profit, which tells apart those that lose."""
-    date, weight, resp, action = frame["date", "weight", "resp", "action"]
-    return utility(date, weight, resp, action), float((weight * resp * action).sum())
-
-
-def _described(choice: _Choice) -> dict[str, Any]:
-    return {
-        "families": [family.name for family in choice.families],
-        "keep": choice.blend.keep,
-        "threshold": choice.blend.threshold,
-        "utility": choice.utility,
-        "microseconds": choice.microseconds,
-    }
-
-
-def _frameworks_score(sizes: Mapping[Candidate, int], keep: float) -> np.ndarray | None:
-    served = [family.served(size) for family, size in sizes.items()]
-    scores = [middle_mean(members, keep, axis=0) for members in served if members is not None]
-    return middle_mean(scores, keep, axis=0) if len(scores) == len(served) else None
 
 
 def _store_of(run: Run, data: Any) -> DayStore:
-    facts = run.metrics["data"]
+    facts = run.record.data
     if data is None:
-        if store := find_store(facts["fingerprint"]):
+        if store := find_store(facts.fingerprint):
             return store
-        raise NextrowError(f"{facts['name']} is not in the cache; give its file with --data")
+        raise DataError(f"{facts.name} is not in the cache; give its file with --data")
     is_store = isinstance(data, DayStore) or (isinstance(data, str | Path) and Path(data).is_dir())
-    store = open_store(data, DataOptions(**{} if is_store else run.metrics["config"]["data"]))
-    if store.fingerprint != facts["fingerprint"]:
-        raise NextrowError(f"{store.name}: this is not the data that {run.folder} was run on")
+    store = open_store(data, DataOptions(**{} if is_store else run.record.config["data"]))
+    if store.fingerprint != facts.fingerprint:
+        raise DataError(f"{store.name}: this is not the data that {run.folder} was run on")
     return store

@@ -1,6 +1,5 @@
 """The settings that `tune` varies, and their ranges."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import optuna
@@ -56,12 +55,6 @@ def suggest(trial: optuna.Trial, space: Space) -> dict[str, Any]:
             # Optuna stores only plain values, and a choice may be a list or a table.
             values[key] = span[trial.suggest_categorical(key, range(len(span)))]
     return values
-
-
-def describe_values(values: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{k} = {format(v, '.3g') if type(v) is float else v}" for k, v in values.items()
-    )
 
 
 def _read(key: str, values: Any, current: Any) -> Range | list[Any]:

@@ -3,34 +3,38 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import optuna
-import polars as pl
 
-from nextrow.datasets.synthetic.stand_in import expected_returns
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DivergedError, SettingsError
 from nextrow.execution.cluster import Backend
 from nextrow.execution.code_digests import value_digest
-from nextrow.execution.jobs import NOT_FINITE, Job
+from nextrow.execution.jobs import Job
 from nextrow.execution.workers import Workers
-from nextrow.experiment import trials
-from nextrow.experiment.blending import Blender, two_stage_mean
-from nextrow.experiment.config import Config, ConfigSource, for_batches, load_config
-from nextrow.experiment.preparation import folder_for, set_up
-from nextrow.experiment.scoring import Judge
-from nextrow.experiment.training import JOBS, JobMaker, Trained, finish, rehearse, workers_for
+from nextrow.experiment.config import Config, ConfigSource, load_config
+from nextrow.experiment.goals import suited_to
+from nextrow.experiment.out_of_fold import out_of_fold
+from nextrow.experiment.preparation import Experiment, folder_for, set_up
+from nextrow.experiment.scoring import Answers
+from nextrow.experiment.training import JOBS, JobMaker, finish, rehearse, workers_for
 from nextrow.io.files import PathLike, locked
+from nextrow.metrics.metric import Metric
 from nextrow.models.registry import LEARNERS, require_framework
 from nextrow.report.result import Result, check_outputs, publish
+from nextrow.report.tuning_page import (
+    TrialFacts,
+    TuningRecord,
+    WinnerCard,
+    tuning_page,
+    tuning_summary,
+)
 from nextrow.research.search import ended_trials, search
 from nextrow.research.space import Space, space_for, suggest
-from nextrow.research.tuning_page import tuning_page, tuning_summary
 from nextrow.settings import Overrides
 
 CONFIG = "config.toml"
-Metric = Literal["auc", "utility", "profit", "r2"]
 
 
 def tune(
@@ -40,7 +44,7 @@ def tune(
     *,
     vary: Overrides = (),
     n_trials: int = 20,
-    metric: Metric | None = None,
+    metric: str | Metric | None = None,
     seed: int = 0,
     preset: str = "quick",
     config: ConfigSource = None,
@@ -61,127 +65,120 @@ def tune(
     vary : dict, or list of "KEY=VALUES"
         A range, as ``(0.1, 10.0)`` or ``"0.1..10"``, or a list of choices, for each setting.
         By default, the learner's main ones.
-    metric : {"auc", "utility", "profit", "r2"}, optional
-        What to maximise, out of fold. By default the AUC, or for batches R². Utility and profit
-        are far noisier.
+    metric : str or Metric, optional
+        What to improve, out of fold. By default the run's own, but the AUC in place of utility or
+        profit, which are far noisier.
     """
-    settings, store, plan, source = set_up(data, preset, config, overrides, options)
-    settings, family = _with_model(settings, model)
-    if is_batched := store.schema.is_batched:
-        settings, _ = for_batches(settings, store.schema.returns[0])
-    elif metric == "r2":
-        raise NextrowError(f"{store.name}: R² judges batches, and these rows come one at a time")
-    metric = metric or ("r2" if is_batched else "auc")
+    experiment = set_up(data, preset, config, overrides, options | {"metric": metric})
+    scorer, store = experiment.scorer, experiment.store
+    settings, family = _with_model(experiment.config, model)
+    settings, _ = suited_to(settings, scorer.metric, store.schema)
     folder = folder_for(out, data, preset, config, f"-tune-{family}")
     check_outputs(folder, [CONFIG])
     space = space_for(settings.models[family], vary)
     for key, span in space.items():
         for value in span:
             tried = _changed(settings, family, {key: value})
-            if is_batched and for_batches(tried, store.schema.returns[0])[0] != tried:
-                raise NextrowError(f"a run on batches would not use {key} = {value!r}")
+            if suited_to(tried, scorer.metric, store.schema)[0] != tried:
+                raise SettingsError(
+                    f"a run for {scorer.metric.title} would not use {key} = {value!r}"
+                )
+    scorer = scorer if metric else replace(scorer, metric=scorer.metric.steadier)
+    alone = replace(experiment, config=_alone(settings, family), scorer=scorer)
 
-    learner = settings.models[family].model_copy(update={"regime": "all"})
-    alone = settings.model_copy(update={"models": {family: learner}, "serve": "refit"})
-    judge = Judge(
-        store, plan, Trained([], []), Blender(alone, store), expected_returns(source, store)
-    )
     with locked(folder), workers_for(store, n_trials, workers, backend) as pool:
-        maker = JobMaker(alone, store, plan, folder / JOBS)
-        objective = _Objective(maker, judge, pool, family, space, metric)
+        objective = _Objective(alone, folder / JOBS, pool, family, space)
         start = objective.start()
         # With the start's scores in it, the key also changes with any code that moves them.
-        key = value_digest(
-            [store.fingerprint, alone, plan, space, metric, start["score"].to_numpy()]
-        )
+        known = [store.fingerprint, alone.config, alone.plan, space, scorer.metric]
+        key = value_digest([*known, start.score, objective.merit(start)])
         study = search(objective, folder, key, n_trials, seed=seed, n_threads=pool.n_workers)
-
-        history: list[dict[str, Any]] = [
-            {"number": number, "pruned": trial.state.name == "PRUNED", "value": trial.value}
-            | trial.user_attrs
+        history = [
+            TrialFacts(
+                number=number,
+                pruned=trial.state.name == "PRUNED",
+                value=None if trial.value is None else scorer.metric.sign * trial.value,
+                **trial.user_attrs,
+            )
             for number, trial in enumerate(ended_trials(study), start=1)
         ]
-        whole: list[dict[str, Any]] = [{"value": objective.value(start), "settings": {}}]
-        best = max(whole + [t for t in history if not t["pruned"]], key=lambda t: t["value"])
-        frame = objective.out_of_fold(best["settings"])
-        metrics = {
-            "data": judge.data_facts(),
-            "model": family,
-            "metric": metric,
-            "start": judge.card(start),
-            "best": {"settings": best["settings"], **judge.card(frame)},
-            "trials": history,
-            "luck": trials.luck_of(store.fingerprint, trials.trial_of(frame, is_batched)),
-        }
-        winner = _as_toml(_changed(settings, family, best["settings"]))
-        outputs = {
-            CONFIG: partial(Path.write_text, data=winner, encoding="utf-8") if winner else None
-        }
-        summary = tuning_summary(metrics, folder / CONFIG if winner else None)
-        return publish(folder, metrics, tuning_page(metrics, summary), summary, outputs)
+        has_whole = any(not trial.pruned for trial in history)
+        is_beaten = has_whole and study.best_value > objective.merit(start)
+        values = study.best_trial.user_attrs["settings"] if is_beaten else {}
+        best = objective.out_of_fold(values)
+        record = TuningRecord(
+            data=scorer.data_facts(),
+            model=family,
+            metric=scorer.metric.name,
+            start=scorer.card(start),
+            best=WinnerCard(settings=values, **scorer.card(best).as_json()),
+            trials=history,
+            luck=scorer.luck(best),
+        )
+        winner, advice = _as_toml(_changed(settings, family, values), folder / CONFIG)
+        write = partial(Path.write_text, data=winner, encoding="utf-8") if winner else None
+        summary = tuning_summary(record, advice)
+        page = tuning_page(record, summary)
+        return publish(folder, record.as_json(), page, summary, {CONFIG: write})
 
 
 @dataclass(frozen=True)
 class _Objective:
-    maker: JobMaker
-    judge: Judge
+    experiment: Experiment
+    folder: Path
     workers: Workers
     family: str
     space: Space
-    metric: str
 
     def __call__(self, trial: optuna.Trial) -> float:
         """The oldest fold comes first, since it is the cheapest one to be pruned after."""
-        values, frames = suggest(trial, self.space), []
-        trial.set_user_attr("settings", values)
+        trial.set_user_attr("settings", values := suggest(trial, self.space))
         by_fold = self._jobs(values)
         for number, jobs in enumerate(by_fold, start=1):
             try:
                 finish(jobs, self.workers)
-            except NextrowError as error:
-                if NOT_FINITE in str(error):
-                    raise optuna.TrialPruned from None
-                raise
-            frames.append(self._frame(jobs))
-            trial.report(value := self.value(pl.concat(frames)), number)
+            except DivergedError:
+                raise optuna.TrialPruned from None
+            answers = out_of_fold(self.experiment, by_fold[:number]).answers
+            trial.report(merit := self.merit(answers), number)
             if is_pruned := number < len(by_fold) and trial.should_prune():
                 break
-        self._record(pl.concat(frames))
+        self.experiment.scorer.count_trial(answers)
         if is_pruned:
             raise optuna.TrialPruned
-        return value
+        return merit
 
-    def start(self) -> pl.DataFrame:
+    def start(self) -> Answers:
         """The settings as given, which a winner must beat."""
         pending = [job for job in self._jobs({})[0] if not job.is_done]
-        rehearse(pending, self.maker.config.bundle, self.workers)
-        self._record(frame := self.out_of_fold({}))
-        return frame
+        rehearse(pending, self.experiment.config.bundle, self.workers)
+        self.experiment.scorer.count_trial(answers := self.out_of_fold({}))
+        return answers
 
-    def out_of_fold(self, values: dict[str, Any]) -> pl.DataFrame:
+    def out_of_fold(self, values: dict[str, Any]) -> Answers:
         by_fold = self._jobs(values)
         finish([job for jobs in by_fold for job in jobs], self.workers, "Training the folds")
-        return pl.concat(map(self._frame, by_fold))
+        return out_of_fold(self.experiment, by_fold).answers
 
-    def value(self, frame: pl.DataFrame) -> float:
-        if (value := self.judge.card(frame).get(self.metric)) is None:
-            raise NextrowError(f"the folds have no {self.metric}; choose another --metric")
-        return value
+    def merit(self, answers: Answers) -> float:
+        """The metric's value, signed so that more is better."""
+        scorer = self.experiment.scorer
+        if not np.isfinite(value := scorer.metric.value(scorer.scored(answers))):
+            raise SettingsError(f"the folds have no {scorer.metric.name}; choose another --metric")
+        return scorer.metric.sign * value
 
     def _jobs(self, values: dict[str, Any]) -> list[list[Job]]:
-        return replace(
-            self.maker, config=_changed(self.maker.config, self.family, values)
-        ).by_fold()
+        config = _changed(self.experiment.config, self.family, values)
+        return JobMaker(replace(self.experiment, config=config), self.folder).by_fold()
 
-    def _frame(self, jobs: list[Job]) -> pl.DataFrame:
-        blend, days = self.judge.blender.fit(jobs[0].spec.train), jobs[0].spec.valid
-        assert days is not None
-        score = two_stage_mean(jobs, "valid", blend.keep, blend.keep)
-        return self.judge.frame(np.r_[self.maker.store.rows(*days)], score, blend.threshold)
 
-    def _record(self, frame: pl.DataFrame) -> None:
-        store = self.maker.store
-        trials.record(store.fingerprint, [trials.trial_of(frame, store.schema.is_batched)])
+def _alone(config: Config, family: str) -> Config:
+    """One family for all rows. A search serves nothing, so it tunes no updates."""
+    learner = config.models[family].model_copy(update={"regime": "all"})
+    online = config.online.model_copy(update={"use": "never"})
+    return config.model_copy(
+        update={"models": {family: learner}, "serve": "refit", "online": online}
+    )
 
 
 def _with_model(config: Config, model: str | None) -> tuple[Config, str]:
@@ -189,7 +186,7 @@ def _with_model(config: Config, model: str | None) -> tuple[Config, str]:
     if family not in config.models:
         if family not in LEARNERS:
             known = ", ".join(dict.fromkeys([*config.models, *LEARNERS]))
-            raise NextrowError(f"no model {family!r}; choose one of {known}")
+            raise SettingsError(f"no model {family!r}; choose one of {known}")
         config = load_config(config=config, overrides={f"models.{family}": family})
         require_framework(family, config.models[family])
     return config, family
@@ -200,10 +197,14 @@ def _changed(config: Config, family: str, values: dict[str, Any]) -> Config:
     return load_config(config=config, overrides=changes)
 
 
-def _as_toml(config: Config) -> str | None:
-    """None if it holds a user's own code, which TOML cannot name."""
+def _as_toml(config: Config, file: Path) -> tuple[str | None, str]:
+    """The text, unless it holds a user's own code that TOML cannot name; and how to use it."""
+    advice = f"{file}; give it to nextrow run --config"
+    if isinstance(config.metric, Metric):
+        config, advice = config.model_copy(update={"metric": None}), f"{advice}, with your metric"
     try:
-        is_same = Config.parse(config.model_dump(mode="json"), "").models == config.models
-    except NextrowError:
-        return None
-    return config.to_toml() if is_same else None
+        if Config.parse(config.model_dump(mode="json"), "").models == config.models:
+            return config.to_toml(), advice
+    except SettingsError:
+        pass
+    return None, "None, as TOML cannot name your own code. See best.settings in the metrics."

@@ -1,0 +1,151 @@
+"""What a run or a selection stores in `metrics.json`."""
+
+from typing import Any
+
+from pydantic import Field
+
+from nextrow.metrics.card import Card
+from nextrow.metrics.luck import Luck
+from nextrow.records import Record
+from nextrow.report.latency import Latency
+
+FORMAT_VERSION = 3
+
+
+class DataFacts(Record):
+    name: str
+    kind: str
+    synthetic: bool
+    n_rows: int
+    n_days: int
+    n_features: int
+    fingerprint: str
+    notes: list[str]
+
+    def describe(self) -> str:
+        sizes = f"{self.n_rows:,} rows, {self.n_days:,} days, {self.n_features} features"
+        return f"{self.name}{' (synthetic)' * self.synthetic}: {sizes}"
+
+
+class FoldCard(Card):
+    """A fold's validation days, and how long each of its models trained."""
+
+    train_days: tuple[int, int]
+    stop_days: tuple[int, int]
+    rounds: dict[str, int]
+
+
+class DailyMerits(Record):
+    """`Metric.merits` of each day, so that runs can be paired without their metric's code."""
+
+    title: str
+    days: list[int]
+    merits: list[float | None]
+
+
+class MemberFacts(Record):
+    name: str
+    family: str
+    job: str | None = None
+    rounds: int
+    n_rows: int
+    seconds: float
+
+
+class BundleFacts(Record):
+    threshold: float
+    last_day_seen: int
+    gap: int
+    refit_days: tuple[int, int] | None = None
+    busy_share: float | None = None
+
+
+class Parity(Record):
+    """How far the engine was from the frameworks. Only trades have `action_mismatches`."""
+
+    max_score_diff: float
+    n_rows: int
+    tolerance: float
+    action_mismatches: int | None = None
+
+    def describe(self) -> str:
+        within = f"are within {self.max_score_diff:.1e} of the frameworks'."
+        if self.action_mismatches is None:
+            return f"Over {self.n_rows:,} rows, the engine's frozen predictions {within}"
+        return (
+            f"{self.action_mismatches} mismatched actions in {self.n_rows:,} rows; the engine's "
+            f"scores {within}"
+        )
+
+
+class TriedUpdates(Record):
+    half_life: float
+    ridge: float
+    gain: float
+
+
+class UpdatesChoice(TriedUpdates):
+    """The folds' best setting. `judged_gain` is from choosing it on earlier days alone."""
+
+    used: bool
+    judged_gain: float | None = None
+    p_value: float | None
+    tried: list[TriedUpdates]
+
+
+class Spans(Record):
+    """Stretches of the days that the bundle was trained on."""
+
+    each: list[Card]
+    mean: float
+    std: float
+
+
+class TriedEnsemble(Record):
+    families: list[str]
+    keep: float
+    score: float
+    microseconds: float
+
+
+class Selection(TriedEnsemble):
+    """What `select` chose. `score` is of the metric `chosen_by`, out of fold.
+
+    `p_value` tests whether choosing beats the plain blend, and `is_plain` says that it did not.
+    """
+
+    chosen_by: str
+    threshold: float
+    budget_us: float | None
+    members: dict[str, int]
+    is_plain: bool = False
+    p_value: float | None = None
+    tried: list[TriedEnsemble]
+
+
+class RunRecord(Record):
+    """A selection has no folds, families or members of its own. `tables` has each one's digest."""
+
+    format_version: int
+    data: DataFacts
+    holdout: Card | None
+    out_of_fold: Card
+    in_sample_spans: Spans | None = None
+    folds: list[FoldCard] = Field(default_factory=list)
+    families: dict[str, Card] = Field(default_factory=dict)
+    members: list[MemberFacts] = Field(default_factory=list)
+    selection: Selection | None = None
+    luck: Luck | None = None
+    bundle: BundleFacts | None = None
+    latency: Latency | None
+    online: UpdatesChoice | None = None
+    parity: Parity | None
+    config: dict[str, Any] = Field(default_factory=dict)
+    daily: dict[str, DailyMerits] = Field(default_factory=dict)
+    tables: dict[str, str] = Field(default_factory=dict)
+    seconds: float | None = None
+
+    @property
+    def headline(self) -> tuple[str, Card]:
+        """The figures that it is judged by, and what they are called."""
+        return ("Hold-out", self.holdout) if self.holdout else ("Out of fold", self.out_of_fold)
