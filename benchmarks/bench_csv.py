@@ -1,4 +1,4 @@
-"""CSV to day store against pandas.read_csv, each in a fresh process with its imports done."""
+"""CSV to day store against polars.read_csv, each in a fresh process with its imports done."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import print_machine, print_ratio
 
 MEASURE = """
-import resource, sys, time, nextrow, pandas, polars
+import resource, sys, time, nextrow, polars
 {setup}
 began, cpu = time.perf_counter(), time.process_time()
 {work}(sys.argv[1])
@@ -17,8 +17,8 @@ peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 print(time.perf_counter() - began, time.process_time() - cpu, peak)
 """
 CONTENDERS = {
-    "nextrow.load_data": "import nextrow.datasets.prepare, nextrow.io.plain_numbers",
-    "pandas.read_csv": "",
+    "nextrow.load_data": "import nextrow.datasets.market_tables, nextrow.io.sources",
+    "polars.read_csv": "",
 }
 
 
@@ -36,7 +36,7 @@ def compare(path):
     print(f"CSV to day store, {path.stat().st_size / 1e9:.1f} GB")
     for name, (seconds, cpu, peak) in zip(CONTENDERS, (ours, theirs), strict=True):
         print(f"  {name:<20}{seconds:6.2f} s   {cpu:6.2f} CPU s   {peak:.2f} GB resident")
-    print_ratio("against pandas", theirs[0] / ours[0], must=3, aim=5)
+    print_ratio("against Polars", theirs[0] / ours[0], must=round(1 / 1.5, 2))
     print_ratio("in CPU time", theirs[1] / ours[1])
 
 

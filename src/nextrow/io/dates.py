@@ -14,7 +14,8 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 SECOND = 10**9
 
 _SPREADSHEET_1970 = 25_569  # spreadsheets count days from 1900
-_NUMBER, _PACKED = r"^[+-]?\d+([.,]\d*)?([eE]\+?\d+)?$", "%Y%m%d%H%M%S"
+_NUMBER = r"^[+-]?\d+([.,]\d*)?([eE]\+?\d+)?$"
+_PACKED = r"(19|20)\d\d[01]\d[0-3]\d(\d\d){1,3}"  # such as 202001300930
 _TIME = (
     r"(?i)[T\s,]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
     r"\s*(?<half>[ap]m)?\s*(?:z|utc|[+-]\d\d:?\d\d)?$"
@@ -45,14 +46,14 @@ def parse_days(
     table: Table, values: pl.Series, lines: np.ndarray, order: DateOrder | None = None
 ) -> Days:
     """Days are taken as written: a time zone never moves a row to another date."""
+    if values.dtype in (pl.Time, pl.Duration, pl.Binary, pl.Extension) or values.dtype.is_nested():
+        raise table.error(f"it holds {values.dtype}, and not days", column=values.name)
     if not values.dtype.is_numeric() and not values.dtype.is_temporal():
         values = values.cast(pl.String).str.strip_chars()
-    if values.dtype.is_numeric() or _holds_numbers(values):
+    if values.dtype.is_numeric() or values[:100].cast(pl.String).str.contains(_NUMBER).any():
         values = _from_numbers(table, values, lines, order)
     if values.dtype.is_integer():
         return Days(values.to_numpy(), np.zeros(len(values)))
-    if values.dtype not in (pl.String, pl.Date, pl.Datetime):
-        raise table.error(f"it holds {values.dtype}, and not days", column=values.name)
     table.refuse(values.is_null().to_numpy(), lines, values.name, "the date is missing")
     if values.dtype == pl.String:
         return Days(_as_number(_from_text(table, values, lines, order)), _read_seconds(values))
@@ -67,6 +68,9 @@ def unix_unit(time: float) -> int:
 
 def unix_times(table: Table, values: pl.Series, lines: np.ndarray) -> np.ndarray:
     """Nanoseconds since 1970, from Unix times of any one unit."""
+    if values.dtype == pl.String and not (exact := values.cast(int, strict=False)).has_nulls():
+        values = exact
+    refuse_rounded(table, values, lines)
     numbers = table.numbers(values, lines).to_numpy()
     unit = unix_unit(np.nan_to_num(numbers[0]))
     is_good = (numbers >= 10**17 // unit) & (numbers < 9 * 10**18 // unit)
@@ -85,10 +89,6 @@ def refuse_rounded(table: Table, values: pl.Series, lines: np.ndarray) -> None:
         table.refuse(is_short & (2 * is_short.sum() > len(is_short)), lines, values.name, cause)
 
 
-def _holds_numbers(values: pl.Series) -> bool:
-    return values.dtype == pl.String and values[:100].str.contains(_NUMBER).any()
-
-
 def _from_numbers(
     table: Table, values: pl.Series, lines: np.ndarray, order: DateOrder | None
 ) -> pl.Series:
@@ -99,24 +99,15 @@ def _from_numbers(
         seconds = np.rint((numbers - _SPREADSHEET_1970) * 86_400).astype(np.int64)
         return pl.from_epoch(pl.Series(name, seconds))
     if numbers.max() >= 10**8:
-        refuse_rounded(table, values, lines)
-        exact = values.cast(pl.Int64, strict=False)
-        values = exact if values.dtype == pl.String and not exact.has_nulls() else values
-        if (packed := _packed_times(exact)) is not None:
-            return packed
+        if re.fullmatch(_PACKED, f"{numbers[0]:.0f}"):
+            digits = pl.Series(name, numbers).cast(int).cast(pl.String).str.pad_end(14, "0")
+            if not (times := digits.str.to_datetime("%Y%m%d%H%M%S", strict=False)).has_nulls():
+                return times
         return pl.from_epoch(pl.Series(name, unix_times(table, values, lines)), "ns")
     whole = pl.Series(name, table.whole_numbers(values, lines))
     if numbers.max() < 10**6 or (order in (None, "ymd") and _are_calendar_days(whole)):
         return whole
     return whole.cast(pl.String).str.zfill(8).str.replace(r"^(\d\d)(\d\d)", "$1-$2-")
-
-
-def _packed_times(numbers: pl.Series) -> pl.Series | None:
-    """Times written as 202001300930, with or without the minutes and seconds."""
-    if not re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d\d){1,3}", str(numbers[0])):
-        return None
-    times = numbers.cast(pl.String).str.pad_end(14, "0").str.to_datetime(_PACKED, strict=False)
-    return None if times.has_nulls() else times
 
 
 def _from_text(

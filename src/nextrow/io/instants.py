@@ -1,19 +1,12 @@
 """Turn a column of times into nanoseconds since 1970. A time with no zone is taken as UTC."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 
-from nextrow.io.dates import SECOND, DateOrder, parse_days, refuse_rounded, unix_times
+from nextrow.io.dates import SECOND, DateOrder, parse_days, unix_times
 from nextrow.io.table import Table
-
-_ISO_FORMS = (
-    "%Y-%m-%dT%H:%M:%S%.fZ",
-    "%Y-%m-%d %H:%M:%S%.fZ",
-    "%Y-%m-%d %H:%M:%S%.f",
-    "%Y-%m-%dT%H:%M:%S%.f",
-    "%Y-%m-%d %H:%M:%S%.f%#z",
-    "%Y-%m-%dT%H:%M:%S%.f%#z",
-)
 
 
 def parse_instants(
@@ -28,20 +21,11 @@ def parse_instants(
 
     `allow_counts` lets numbers that are too small for Unix times stand, where only order matters.
     """
-    if values.dtype == pl.String and ":" in (values[0] or ""):
-        text = values.str.strip_chars()
-        if (values := _iso_times(text)).has_nulls():
-            return parse_dated_times(table, text, lines, order)
     if values.dtype in (pl.Datetime, pl.Date):
         table.refuse(values.is_null().to_numpy(), lines, values.name, "the time is missing")
         return values.dt.epoch("ns").to_numpy()
-    if values.dtype == pl.String:
-        if (exact := values.cast(pl.Int64, strict=False)).has_nulls():
-            if values[:1].str.contains(r"\d[-/]\w|^\s*\d\d?\.\d\d?\.\d\d(\d\d)?\s*$").any():
-                return parse_dated_times(table, values, lines, order)
-            refuse_rounded(table, values, lines)
-        else:
-            values = exact
+    if values.dtype == pl.String and values[:1].str.contains(r":|\d[-/]\w|\.\d+\.").any():
+        return parse_dated_times(table, values, lines, order)
     if allow_counts and table.numbers(values, lines).to_numpy().max() < 10**8:
         return table.whole_numbers(values, lines)
     return unix_times(table, values, lines)
@@ -51,6 +35,11 @@ def parse_dated_times(
     table: Table, text: pl.Series, lines: np.ndarray, order: DateOrder | None
 ) -> np.ndarray:
     """From dates in any spelling, with or without a time of day."""
+    # Polars reads ISO times at once, but it would take the 17 of 17-04-21 for a year.
+    if text.dtype == pl.String and text[:1].str.contains(r"^\d{4}-").any() and not text.has_nulls():
+        with suppress(pl.exceptions.PolarsError):
+            times = text.str.to_datetime(time_unit="ns", time_zone="UTC", cache=False)
+            return times.dt.epoch("ns").to_numpy()
     day, second = parse_days(table, text, lines, order)
     is_odd = (day < 19700101) | (day > 22000101)
     table.refuse(is_odd, lines, text.name, "it must be a date, such as 2021-04-17")
@@ -63,13 +52,3 @@ def parse_dated_times(
 
 def nanoseconds(seconds: np.ndarray) -> np.ndarray:
     return np.rint(seconds * SECOND).astype(np.int64)
-
-
-def _iso_times(texts: pl.Series) -> pl.Series:
-    """With null for another spelling than the first row's."""
-    for form in _ISO_FORMS:
-        if not texts[:1].str.to_datetime(form, strict=False).has_nulls():
-            break
-    times = texts.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
-    # polars would read the 17 of 17-04-21 as a year.
-    return times if texts[0][:4].isdigit() else times.clear(len(times))

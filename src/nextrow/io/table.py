@@ -48,10 +48,29 @@ def natural_order(key: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
 
 
-class Table(ABC):
+class Source:
+    """Something that is read, and can say where a fault lies."""
+
+    name: str
+    unit = "row"
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line}"
+
+    def error(self, cause: str, line: int | None = None, column: str = "") -> DataError:
+        column = f", column {column!r}" if column else ""
+        return DataError(f"{self._where(line)}{column}: {cause}")
+
+    def damaged(self, error: Exception) -> DataError:
+        return self.error(f"the file is damaged or cut short ({error})")
+
+    def _where(self, line: int | None) -> str:
+        return f"{self.name}, {self.place(line)}" if line else self.name
+
+
+class Table(Source, ABC):
     """A source of rows. Subclasses supply raw batches; this class checks and converts them."""
 
-    unit = "row"
     decimal: Decimal = "."
 
     def __init__(self, name: str, header: Sequence[str]) -> None:
@@ -65,19 +84,8 @@ class Table(ABC):
             raise self.error(f"the header has {some_of(repeated)} more than once")
 
     @abstractmethod
-    def _raw_batches(self, wanted: Wanted, matrix: Sequence[str]) -> Iterator[Batch]:
-        """Batches with the wanted columns, each of the wanted type if that comes cheaply.
-
-        A reader may give the `matrix` columns as the batch's matrix, and not in its frame.
-        """
-
-    def error(self, cause: str, line: int | None = None, column: str = "") -> DataError:
-        place = f", {self.unit} {line}" if line else ""
-        place += f", column {column!r}" if column else ""
-        return DataError(f"{self.name}{place}: {cause}")
-
-    def place(self, line: int) -> str:
-        return f"{self.unit} {line}"
+    def _raw_batches(self, wanted: Wanted) -> Iterator[Batch]:
+        """Batches with the wanted columns, each of the wanted type if that comes cheaply."""
 
     def refuse(self, bad: np.ndarray, lines: np.ndarray, column: str, cause: str) -> None:
         """Raise for the first row where `bad` holds."""
@@ -96,26 +104,28 @@ class Table(ABC):
             raise self.error(f"no column {some_of(missing)} ({has}){remedy}")
         return [self._by_key[column_key(name)] for name in names]
 
+    def parsed(self, wanted: Wanted) -> Iterator[Batch]:
+        """The wanted columns, with numbers parsed."""
+        for frame, lines, share_done, _ in self._raw_batches(wanted):
+            numbers = [
+                self.numbers(frame[column], lines).cast(kind)
+                for column, found in frame.schema.items()
+                if (kind := wanted[column]) is not None and found != kind
+            ]
+            if len(lines):
+                yield Batch(frame.with_columns(numbers) if numbers else frame, lines, share_done)
+
     def batches(self, wanted: Wanted, matrix: Sequence[str] = ()) -> Iterator[Batch]:
-        """The wanted columns, with numbers parsed, and the `matrix` columns as one array."""
-        n_rows, wanted = 0, {**wanted, **dict.fromkeys(matrix, pl.Float32)}
+        """`parsed`, with progress shown, and the `matrix` columns as one array too."""
+        batch = values = None
         with progress(f"Reading {self.name}") as report:
-            for batch in self._raw_batches(wanted, matrix):
-                converted = [
-                    self.numbers(batch.frame[column], batch.lines).cast(kind)
-                    for column, found in batch.frame.schema.items()
-                    if (kind := wanted[column]) is not None and found != kind
-                ]
-                if converted:
-                    batch = batch._replace(frame=batch.frame.with_columns(converted))
-                if matrix and batch.matrix is None:
+            for batch in self.parsed({**wanted, **dict.fromkeys(matrix, pl.Float32)}):
+                if matrix:
                     values = batch.frame[list(matrix)].to_numpy(order="c", writable=True)
                     values[np.isinf(values)] = np.nan
-                    batch = batch._replace(matrix=values)
-                n_rows += len(batch.lines)
-                yield batch
+                yield batch._replace(matrix=values)
                 report(batch.share_done)
-        if n_rows == 0:
+        if batch is None:
             raise self.error("it has a header but no rows")
 
     def read(self, wanted: Wanted) -> Batch:

@@ -4,16 +4,18 @@ import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain, islice
 from typing import NamedTuple
 
-from nextrow.engine.errors import DataError
 from nextrow.io.table import Decimal, number_pattern
+from nextrow.io.text_file import TextFile
 
 # Commas come last: they also stand inside numbers, when something else parts the fields.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 200
-_STARTS_AS_NUMBER = re.compile(r"[-+(]?[$€£¥]?[.,]?\d[\d\s.,:/eET+%)-]*$")
+_is_number = re.compile(r"[-+(]?[$€£¥]?[.,]?\d[\d\s.,:/eET+%)-]*").fullmatch
 
 
 class Layout(NamedTuple):
@@ -23,30 +25,22 @@ class Layout(NamedTuple):
     decimal: Decimal
 
 
-def find_layout(name: str, text: str, decimal: Decimal | None) -> Layout:
+def find_layout(file: TextFile, decimal: Decimal | None) -> Layout:
     for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        rows = [
-            (reader.line_num, [cell.strip() for cell in row])
-            for row in islice(reader, _SAMPLE_ROWS)
-            if "".join(row).strip() and not row[0].lower().startswith("sep=")
-        ]
-        start = _header_place([cells for _, cells in rows])
-        if start is not None:
-            header, n_rows = _header([cells for _, cells in rows[start : start + 3]])
-            body = [cell for _, cells in rows[start + n_rows :] for cell in cells]
-            decimal = decimal or _decimal_mark(name, separator, body)
-            return Layout(separator, header, rows[start + n_rows - 1][0], decimal)
-    if not text.strip():
-        raise DataError(f"{name}: the file is empty")
-    raise DataError(
-        f"{name}: found no header; the table needs a line of column names, parted by commas, "
-        "semicolons, tabs or bars"
-    )
-
-
-def _is_number(cell: str) -> bool:
-    return bool(_STARTS_AS_NUMBER.match(cell))
+        reader, rows = csv.reader(io.StringIO(file.start, newline=""), delimiter=separator), {}
+        # Under the wrong separator, a long line is one field, which the reader refuses.
+        with suppress(csv.Error):
+            for row in islice(reader, _SAMPLE_ROWS):
+                if "".join(row).strip() and not row[0].lower().startswith("sep="):
+                    rows[reader.line_num] = [cell.strip() for cell in row]
+        cells = list(rows.values())
+        if (start := _header_place(cells)) is not None:
+            header, n_rows = _header(cells[start : start + 3])
+            decimal = decimal or _decimal_mark(file, separator, chain(*cells[start + n_rows :]))
+            return Layout(separator, header, list(rows)[start + n_rows - 1], decimal)
+    needs = "a line of column names, parted by commas, semicolons, tabs or bars"
+    cause = f"found no header; the table needs {needs}"
+    raise file.error(cause if file.start.strip() else "the file is empty")
 
 
 def _header_place(rows: list[list[str]]) -> int | None:
@@ -72,18 +66,13 @@ def _header(rows: list[list[str]]) -> tuple[list[str], int]:
     """
     if len(rows) == 3 and len(rows[0]) == len(rows[1]):
         (_, *upper), (label, *lower), (date, *blanks) = rows
-        if (
-            date
-            and all(lower)
-            and not any(blanks)
-            and not _is_number(label)
-            and not _is_number(date)
-        ):
-            return [date, *map(str, zip(upper, lower, strict=True))], 3
+        if date and all(lower) and not any([*blanks, _is_number(label), _is_number(date)]):
+            is_one_stock = len(set(lower)) == 1 < len(lower)
+            return [date, *(upper if is_one_stock else map(str, zip(upper, lower, strict=True)))], 3
     return rows[0], 1
 
 
-def _decimal_mark(name: str, separator: str, cells: list[str]) -> Decimal:
+def _decimal_mark(file: TextFile, separator: str, cells: Iterable[str]) -> Decimal:
     as_point, as_comma = re.compile(number_pattern(".")), re.compile(number_pattern(","))
     marked = [" ".join(c.strip("$€£¥% ").lower().split()) for c in cells if "," in c or "." in c]
     readings = Counter((bool(as_point.match(c)), bool(as_comma.match(c))) for c in marked)
@@ -91,8 +80,6 @@ def _decimal_mark(name: str, separator: str, cells: list[str]) -> Decimal:
         return ","
     if readings[True, True] and not readings[True, False] and separator != ",":
         example = next(cell for cell in marked if as_point.match(cell) and as_comma.match(cell))
-        raise DataError(
-            f"{name}: {example!r} could have decimals or thousands; "
-            "give the decimal mark with --decimal . or --decimal ,"
-        )
+        remedy = "give the decimal mark with --decimal . or --decimal ,"
+        raise file.error(f"{example!r} could have decimals or thousands; {remedy}")
     return "."

@@ -149,3 +149,25 @@ def test_a_table_of_indicators_is_refused_and_a_pegged_coin_is_not(walks):
     with pytest.raises(NextrowError, match="'rsi', 'atr', 'adx' cannot be the names of stocks"):
         load_data(walks(30, 3).set_axis(["rsi", "atr", "adx"], axis=1))
     assert "USDT" in load_data(walks().assign(USDT=RNG.normal(1, 0.001, 120))).symbols
+
+
+@pytest.mark.parametrize("layout", ["csv", "parquet", "yfinance"])
+def test_a_folder_with_a_file_for_each_stock(bars, layout):
+    Path("prices").mkdir()
+    for ticker, rows in bars.set_index("Date").groupby("Ticker"):
+        rows = rows.drop(columns="Ticker")
+        if layout == "parquet":
+            rows.to_parquet(f"prices/{ticker}.parquet")
+        elif layout == "yfinance":
+            rows = pd.concat({ticker: rows}, axis=1, names=["Ticker", "Price"]).swaplevel(axis=1)
+            rows.to_csv(f"prices/{ticker}.csv")
+        else:
+            rows.to_csv(f"prices/{ticker}.csv.gz")
+    store = load_data("prices")
+    same_rows(store, load_data(bars))
+    assert store.symbols == ["S0", "S1", "S2"]
+
+
+def test_a_workbook_of_prices(bars):
+    bars.to_excel("prices.xlsx", index=False)
+    same_rows(load_data("prices.xlsx"), load_data(bars))

@@ -13,6 +13,7 @@ from nextrow.datasets.schema import DataOptions
 from nextrow.engine.columns import column_key, some_of
 from nextrow.io.dates import parse_days
 from nextrow.io.days import FIRST_CALENDAR_DAY
+from nextrow.io.folder_table import FolderTable
 from nextrow.io.table import Table, is_saved_index
 
 MAX_CELLS = 50_000_000
@@ -47,7 +48,9 @@ def read_prices(table: Table, options: DataOptions) -> PriceGrid:
         (symbol,) = table.require([options.symbol])
     elif options.stocks or not (options.price or any(map(names.field_of, table.columns))):
         symbol = None
-    grid = _read_long(table, options, day, symbol) if symbol else _read_wide(table, options, day)
+    has_close = options.price or CLOSES & set(map(names.field_of, table.columns))
+    is_long = symbol or (has_close and isinstance(table, FolderTable))
+    grid = _read_long(table, options, day, symbol) if is_long else _read_wide(table, options, day)
     for values in grid.fields.values():
         values[~(np.isfinite(values) & (values > 0))] = np.nan
     return grid
@@ -61,7 +64,10 @@ def _has_fractions(column: pl.Series) -> bool:
     return bool(((numbers % 1).is_between(0, 1, "none") & (numbers < 20_000)).any())
 
 
-def _read_long(table: Table, options: DataOptions, day: str | None, symbol: str) -> PriceGrid:
+def _read_long(
+    table: Table, options: DataOptions, day: str | None, symbol: str | None
+) -> PriceGrid:
+    """With no column of stocks, each file of the folder is one."""
     found = {field: names.called(usual, table.columns) for field, usual in names.FIELDS.items()}
     if options.price:
         found["named"] = table.require([options.price])
@@ -69,7 +75,7 @@ def _read_long(table: Table, options: DataOptions, day: str | None, symbol: str)
     if not {*CLOSES, "named"} & columns.keys():
         table.require(["close"], f"; name the price column with --price{NOT_PRICES}")
     roles = {column: field for field, column in columns.items()}
-    rows = _Rows(table, options, day, roles, symbol)
+    rows = _Rows(table, options, day, roles, *filter(None, [symbol]))
     symbols, stocks = rows.stocks(symbol)
     shape = _checked_shape(table, rows.days, symbols)
     cells = rows.day_places * len(symbols) + stocks
@@ -172,11 +178,14 @@ class _Rows:
             raise table.error(f"found no column of dates; name it with --day{NOT_PRICES}")
         self.days, self.day_places = np.unique(dates, return_inverse=True)
 
-    def stocks(self, column: str) -> tuple[list[str], np.ndarray]:
+    def stocks(self, column: str | None) -> tuple[list[str], np.ndarray]:
         """The stocks as they are first spelled, and each row's place among them."""
-        given = self._frame[column].cast(pl.String).str.strip_chars().fill_null("")
+        if isinstance(self._table, FolderTable) and not column:
+            given = self._table.file_names(self._lines)
+        else:
+            given = self._frame[column or ""].cast(pl.String).str.strip_chars().fill_null("")
         missing = (given == "").to_numpy()
-        self._table.refuse(missing, self._lines, column, "the stock's name is missing")
+        self._table.refuse(missing, self._lines, given.name, "the stock's name is missing")
         rows = pl.DataFrame({"given": given, "day": self.day_places})
         rows = rows.with_columns(key=pl.col("given").str.to_uppercase())
         # Letter case tells two stocks apart only if both trade on one day, as BCPC and BCpC do.

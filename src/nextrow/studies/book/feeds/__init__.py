@@ -10,10 +10,11 @@ from nextrow.engine.errors import NextrowError
 from nextrow.io.dates import DateOrder
 from nextrow.io.sources import BINARY_SUFFIXES, open_table
 from nextrow.io.table import Decimal, Table
+from nextrow.io.text_file import TextFile
 from nextrow.studies.book.events import Feed, dated
 from nextrow.studies.book.feeds import lobster, logs, tables
 from nextrow.studies.book.feeds.rows import Reading
-from nextrow.studies.book.feeds.text import BareText, EventText
+from nextrow.studies.book.feeds.text import first_lines
 
 # Bitstamp reports the sides of a match one by one, and a sweep of several levels takes a while.
 _BITSTAMP: dict[str, Any] = {"settle_seconds": 2.0}
@@ -55,14 +56,14 @@ def open_feed(
         raise NextrowError(f"{source}: Databento's binary DBN is not read; export it as CSV")
     if not _is_text(source):
         return _table_feed(open_table(source, decimal), reading)
-    text = BareText(Path(source))
+    text = TextFile(Path(source))
     for layout, parse, traits in _LOGS:
-        if any(re.search(logs.MARKS[parse], line) for line in text.first_lines):
+        if any(re.search(logs.MARKS[parse], line) for line in first_lines(text)):
             return Feed(layout, dated(logs.log_events(text, parse, reading)), text.error, **traits)
-    if lobster.name_message_columns(text):
-        return _table_feed(text, reading)
+    if messages := lobster.message_table(text):
+        return _table_feed(messages, reading)
     try:
-        table = EventText(Path(source), decimal)
+        table = open_table(source, decimal)
     except NextrowError as error:
         raise NextrowError(f"{error}. {_KNOWN}" if "no header" in str(error) else error) from None
     return _table_feed(table, reading)

@@ -13,10 +13,13 @@ import polars as pl
 
 from nextrow.io.instants import nanoseconds
 from nextrow.io.table import Decimal, Table
+from nextrow.io.text_file import TextFile
+from nextrow.io.text_layout import Layout
+from nextrow.io.text_table import TextTable
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events, level_ids
 from nextrow.studies.book.feeds.rows import Reading, read_rows
-from nextrow.studies.book.feeds.text import BareText
+from nextrow.studies.book.feeds.text import first_lines
 
 COLUMNS = ("time", "type", "order_id", "size", "price", "direction")
 NEEDS_ITS_BOOK = (
@@ -36,17 +39,16 @@ _UNITS_A_DOLLAR = 1e4
 _LEAST_DEPTH_ALONE = 10
 
 
-def name_message_columns(text: BareText) -> bool:
-    """Name the columns, if most of the first lines with several numbers are LOBSTER messages."""
+def message_table(text: TextFile) -> Table | None:
+    """The table, if most of the first lines with several numbers are LOBSTER messages."""
     rows = {number: _MESSAGE.fullmatch(line) for number, line in _rows_of_numbers(text).items()}
     messages = list(filter(None, rows.values()))
     if 2 * len(messages) <= len(rows):
-        return False
+        return None
     mark, separator, rest = messages[0].groups("")
     extras = [f"column {7 + i}" for i in range(rest.count(separator))]
     decimal: Decimal = "," if mark == "," else "."
-    text.name_columns([*COLUMNS, *extras], separator, decimal, min(rows))
-    return True
+    return TextTable(text, Layout(separator, [*COLUMNS, *extras], min(rows), decimal))
 
 
 def lobster_events(table: Table, reading: Reading) -> Iterator[Events]:
@@ -59,10 +61,10 @@ def lobster_events(table: Table, reading: Reading) -> Iterator[Events]:
     return _messages(table, reading)
 
 
-def _rows_of_numbers(text: BareText) -> dict[int, str]:
+def _rows_of_numbers(text: TextFile) -> dict[int, str]:
     return {
         number: line.replace('"', "")
-        for number, line in enumerate(text.first_lines[:30])
+        for number, line in enumerate(first_lines(text)[:30])
         if len(re.findall(r"[,;\t|] *\"?-?\d", line)) >= 3
     }
 
@@ -102,21 +104,19 @@ def _orderbook_beside(messages: Path) -> Table | None:
     beside = sorted(messages.parent.iterdir()) if found else []
     for path in beside:
         if stem(path) == f"{before}orderbook{after}" and path.is_file():
-            return _open_orderbook(BareText(path))
+            return _open_orderbook(TextFile(path))
     return None
 
 
-def _open_orderbook(text: BareText) -> Table:
+def _open_orderbook(text: TextFile) -> Table:
     for number, line in _rows_of_numbers(text).items():
         separator = max(";\t|,", key=line.count)
         n_levels, n_extra = divmod(line.count(separator) + 1, 4)
         if not n_extra:
             parts = ("ask", "ask size", "bid", "bid size")
             names = [f"{part} {level + 1}" for level in range(n_levels) for part in parts]
-            text.name_columns(
-                names, separator, "." if separator == "," or "." in line else ",", number
-            )
-            return text
+            decimal: Decimal = "." if separator == "," or "." in line else ","
+            return TextTable(text, Layout(separator, names, number, decimal))
     raise text.error("each line must hold an ask, its size, a bid and its size for each level")
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from nextrow.io.dates import unix_unit
+from nextrow.io.text_file import TextFile
 from nextrow.progress import progress
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events, level_ids
 from nextrow.studies.book.feeds.rows import Reading
 from nextrow.studies.book.feeds.tables import bitstamp_kinds
-from nextrow.studies.book.feeds.text import BareText
+from nextrow.studies.book.feeds.text import blocks_of_lines
 
 # kind, side, order, price, size
 Event = tuple[int, int, int, float, float]
@@ -102,10 +103,10 @@ MARKS: dict[Parser, str] = {
 }
 
 
-def log_events(text: BareText, parse: Parser, reading: Reading) -> Iterator[Events]:
+def log_events(text: TextFile, parse: Parser, reading: Reading) -> Iterator[Events]:
     n_untimed = n_events = 0
     with progress(f"Reading {text.name}") as report:
-        for first, lines, share_done in text.lines():
+        for first, lines, share_done in blocks_of_lines(text):
             rows = []
             for number, line in enumerate(lines, first):
                 try:

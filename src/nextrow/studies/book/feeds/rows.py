@@ -9,10 +9,9 @@ import polars as pl
 
 from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
-from nextrow.io.dates import DateOrder
-from nextrow.io.instants import SECOND, parse_dated_times, parse_instants, refuse_rounded
+from nextrow.io.dates import SECOND, DateOrder, refuse_rounded
+from nextrow.io.instants import parse_dated_times, parse_instants
 from nextrow.io.table import Table
-from nextrow.studies.book.feeds.text import EventText
 
 
 @dataclass
@@ -39,17 +38,13 @@ class Reading:
 
 @dataclass(frozen=True)
 class Rows:
-    """A batch of rows, whose columns go by the names that the layout gives them.
-
-    A column that is in `words` holds places in its list there.
-    """
+    """A batch of rows, whose columns go by the names that the layout gives them."""
 
     table: Table
     reading: Reading
     frame: pl.DataFrame
     lines: np.ndarray
     columns: Mapping[str, str]
-    words: Mapping[str, list[str]]
 
     def __getitem__(self, name: str) -> pl.Series:
         return self.frame[self.columns[name]]
@@ -57,11 +52,7 @@ class Rows:
     def where(self, keep: np.ndarray) -> "Rows":
         if keep.all():
             return self
-        frame, words = self.frame.filter(keep), {}
-        for column, texts in self.words.items():
-            used, places = _numbered(frame[column])
-            frame, words[column] = frame.with_columns(places), [texts[i] for i in used]
-        return replace(self, frame=frame, lines=self.lines[keep], words=words)
+        return replace(self, frame=self.frame.filter(keep), lines=self.lines[keep])
 
     def refuse(self, bad: np.ndarray, name: str, cause: str) -> None:
         self.table.refuse(bad, self.lines, self.columns[name], cause)
@@ -86,10 +77,11 @@ class Rows:
 
     def spellings(self, name: str) -> tuple[list[str], np.ndarray]:
         """The distinct texts of a column, as they first appear, and which of them each row has."""
-        if self.columns[name] in self.words:
-            return self.words[self.columns[name]], self[name].to_numpy()
-        texts, places = _numbered(self[name].cast(pl.String).fill_null(""))
-        return texts, places.to_numpy()
+        texts = self[name].cast(pl.String).fill_null("")
+        if len(texts) and (texts == texts[0]).all():
+            return [texts[0]], np.zeros(len(texts), np.uint32)
+        codes = texts.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
+        return codes.dictionary.to_pylist(), codes.indices.to_numpy()
 
     def each(self, name: str, read: Callable[[str], Any], dtype: type = bool) -> np.ndarray:
         """`read` of each row's text."""
@@ -132,12 +124,6 @@ class Rows:
         return parse_instants(self.table, self[name], self.lines, self.reading.date_order)
 
 
-def _numbered(values: pl.Series) -> tuple[list[Any], pl.Series]:
-    distinct = values.unique(maintain_order=True)
-    places = values.replace_strict(distinct, np.arange(len(distinct), dtype=np.uint32))
-    return distinct.to_list(), places
-
-
 def _spread(values: np.ndarray, which: np.ndarray) -> np.ndarray:
     is_uniform = len(values) and (values == values[0]).all()
     return np.full(len(which), values[0]) if is_uniform else values.take(which)
@@ -149,12 +135,9 @@ def read_rows(
     """Batches of the chosen symbol. `layout` gives each name's column, if any, and kind of cell."""
     cells = {column: cell for column, cell in layout.values() if column}
     columns = {name: column for name, (column, _) in layout.items() if column}
-    if isinstance(table, EventText):
-        table.cells = cells
     wanted = {column: pl.Float64 if cell == "number" else None for column, cell in cells.items()}
     for batch in table.batches(wanted):
-        words: Any = batch.matrix or {}
-        rows = Rows(table, reading, batch.frame, batch.lines, columns, words)
+        rows = Rows(table, reading, batch.frame, batch.lines, columns)
         if "symbol" in columns:
             rows = rows.where(rows.each("symbol", lambda s: reading.keeps(s) or not s.strip()))
             reading.check_symbols(table.error)

@@ -1,6 +1,6 @@
 """Run the clock over events: observe quotes, and close bars on a gap-free grid."""
 
-from nextrow.io.instants import SECOND
+from nextrow.io.dates import SECOND
 from nextrow.studies.book.events import SHOWN, Events
 from nextrow.studies.book.rebuild import ladder
 from nextrow.studies.book.rebuild.flow import apply_event

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextrow.io.instants import SECOND
+from nextrow.io.dates import SECOND
 from nextrow.studies.book.events import Events, Feed
 from nextrow.studies.book.rebuild import clock
 from nextrow.studies.book.rebuild.ladder import insert_orders
