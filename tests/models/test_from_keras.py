@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import layers, ops
 
 from nextrow import UnsupportedModelError, compile_model
@@ -26,7 +27,8 @@ def assert_same(model):
 @pytest.mark.parametrize(
     "name",
     ["linear", "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "swish", "mish", "tanh",
-     "sigmoid", "softplus", "softmax", "hard_sigmoid", "hard_swish", "exponential"],
+     "sigmoid", "softplus", "softmax", "hard_sigmoid", "hard_swish", "exponential",
+     "softsign", "log_softmax", "log_sigmoid"],
 )  # fmt: skip
 def test_activations_by_name(name):
     parts = [layers.Dense(8, activation=name), layers.Activation(name)][
@@ -35,12 +37,41 @@ def test_activations_by_name(name):
     assert_same(keras.Sequential([keras.Input((D,)), *parts]))
 
 
+@pytest.mark.parametrize("name", ["relu", "leaky_relu", "swish", "gelu", "tanh", "softmax"])
+def test_tensorflows_activations(name):
+    assert_same(wired(layers.Dense(8, activation=getattr(tf.nn, name))))
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_gives_what_its_weights_give_in_float32(policy):
+    def net(dtype):
+        hidden = layers.Dense(9, "relu", dtype=dtype), layers.BatchNormalization(dtype=dtype)
+        return keras.Sequential([keras.Input((D,)), *hidden, layers.Dense(2, dtype=dtype)])
+
+    mixed, plain = net(policy), net("float32")
+    plain.set_weights(mixed.get_weights())
+    np.testing.assert_allclose(compile_model(mixed).predict(ROWS), plain(ROWS), atol=1e-5)
+
+
+@pytest.mark.parametrize("nest", [list, lambda parts: dict(zip("za", parts, strict=True))])
+def test_several_outputs_keep_their_nesting(nest):
+    model = wired(lambda x: nest([layers.Dense(3)(x), layers.Dense(1, "sigmoid")(x)]))
+    ours, theirs = compile_model(model).predict(ROWS), model(ROWS)
+    keras.tree.map_structure(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), ours, theirs)
+
+
 class Gate(layers.Layer):
     def build(self, shape):
         self.gain, self.inner = self.add_weight(shape=(D,)), layers.Dense(D)
 
     def call(self, x):
         return ops.sigmoid(self.inner(x)) * x * self.gain
+
+
+class TensorFlowGate(Gate):
+    def call(self, x):
+        value, gate = tf.split(tf.reshape(self.inner(x) * self.gain, (tf.shape(x)[0], 2, -1)), 2, 2)
+        return tf.reduce_mean(value * tf.sigmoid(gate), axis=1)
 
 
 def shared(x):
@@ -59,6 +90,17 @@ WIRINGS = {
     "one number": lambda x: ops.mean(layers.Reshape((3, 4))(x), axis=1)[:, 0],
     "embedding": lambda x: layers.Flatten()(layers.Embedding(4, 3)(ops.clip(x[:, :2], 0, 3))),
     "lambda": lambda x: layers.Lambda(lambda t: ops.tanh(t[:, :4]) * 2)(x),
+    "glu": lambda x: layers.Activation("glu")(layers.Dense(6)(x)),
+    "where": lambda x: ops.where(
+        ops.logical_or(x > 1, ops.isnan(x)), shared(x), ops.maximum(x, 0.5)
+    ),
+    "missing": lambda x: (
+        ops.nan_to_num(ops.log(x), 2.0) + ops.std(x, 1, True) * ops.max(x, 1, True)
+    ),
+    "TensorFlow's lambda": lambda x: layers.Lambda(
+        lambda t: tf.concat([tf.where(t > 0, t, t**2 / 4)[:, 2:5], tf.clip_by_value(t, -1, 2)], 1)
+    )(x),
+    "TensorFlow's layer": lambda x: TensorFlowGate()(x),
     "own layer": lambda x: Gate()(x),
     "nested": lambda x: keras.Sequential([layers.Dense(4), layers.ELU(0.5)])(wired(shared)(x)),
 }
@@ -93,7 +135,8 @@ def test_a_subclassed_model_and_an_adapted_normalization():
         (lambda x: layers.Conv1D(2, 2)(layers.Reshape((3, 4))(x)), "Conv1D"),
         (lambda x: layers.Dropout(0.5)(x, training=True), "training=True"),
         (lambda x: x - ops.mean(x, axis=0), "over the batch"),
-        (lambda x: [x * 2, x * 3], "one tensor"),
+        (lambda x: layers.Lambda(lambda t: tf.cumsum(t, 1))(x), "Cumsum"),
+        (lambda x: layers.Dense(2, activation=tf.sin)(x), "Sin"),
     ],
 )
 def test_what_the_engine_lacks_is_refused_by_name(wiring, message):

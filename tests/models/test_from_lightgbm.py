@@ -102,5 +102,31 @@ def test_a_frames_category_labels():
 def test_labels_are_never_given_to_another_column():
     frame = pd.DataFrame({"k": np.digitize(Y, [0, 1]), "c": pd.cut(X[:, 3], 3, labels=[5, 6, 7])})
     model = lightgbm.LGBMRegressor(verbosity=-1).fit(frame, Y, categorical_feature=["k"])
-    with pytest.raises(UnsupportedModelError, match="category columns"):
-        compile_model(model).predict(frame)
+    np.testing.assert_allclose(compile_model(model).predict(frame), model.predict(frame), atol=1e-6)
+
+
+def test_ordered_categories():
+    size = pd.cut(Y, 3, labels=["small", "middle", "large"])
+    sector = pd.cut(X[:, 4], 3, labels=[*"bca"], ordered=False)
+    frame = pd.DataFrame({"size": size, "x": X[:, 3], "sector": sector})
+    model = lightgbm.LGBMRegressor(verbosity=-1, min_data_per_group=5).fit(frame, Y + X[:, 4])
+    wanted = model.predict(frame)
+    np.testing.assert_allclose(compile_model(model).predict(frame.iloc[:, ::-1]), wanted, atol=1e-6)
+    for row in (frame.iloc[1], frame.iloc[1].to_dict()):
+        assert compile_model(model).predict_one(row) == pytest.approx(wanted[1], abs=1e-6)
+
+
+def test_columns_that_differ_only_by_case():
+    frame = pd.DataFrame(X, columns=["v", "V", "bid size", "Bid size", "x"])
+    model = lightgbm.LGBMRegressor(verbosity=-1, n_estimators=9).fit(frame, Y)
+    ours = compile_model(model).predict(frame.iloc[:, ::-1])
+    np.testing.assert_allclose(ours, model.predict(frame), atol=1e-6)
+
+
+def test_the_boosters_of_a_cross_validation():
+    params = {"verbosity": -1, "learning_rate": 0.5, "early_stopping_round": 3}
+    results = lightgbm.cv(
+        params, lightgbm.Dataset(X, Y), nfold=3, stratified=False, return_cvbooster=True
+    )
+    folds = results["cvbooster"]
+    np.testing.assert_allclose(compile_model(folds).predict(X), folds.predict(X), atol=1e-6)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import Any, Mapping, Sequence
 
 import numpy as np
@@ -20,7 +21,12 @@ def column_key(name: Any) -> str:
     >>> column_key(" Adj Close")
     'adj_close'
     """
-    return re.sub(r"[\s_]+", "_", str(name).strip().lower())
+    return _cased_key(name).lower()
+
+
+def _cased_key(name: Any) -> str:
+    """For a model whose own columns differ only by case."""
+    return re.sub(r"[\s_]+", "_", str(name).strip())
 
 
 def some_of(names: Sequence[Any], most: int = 6) -> str:
@@ -130,6 +136,12 @@ class ColumnPicker:
             for position, label in enumerate(labels):
                 found.setdefault(column_key(label), []).append(position)
             matches = [found.get(column_key(name), []) for name in self._names]
+            keys = Counter(map(column_key, self._names))
+            for j, name in enumerate(self._names):
+                if keys[column_key(name)] > 1:
+                    matches[j] = [
+                        i for i in matches[j] if _cased_key(labels[i]) == _cased_key(name)
+                    ]
             absent = {j: name for j, name in enumerate(self._names) if not matches[j]}
             missing = [name for name in absent.values() if name not in self._defaults]
             if missing:

@@ -20,6 +20,8 @@ from .jit import kernel
 
 LANES = 16
 TILE_ROWS = 6
+# A smaller layer takes no time to read, so rounding its weights would only cost precision.
+LEAST_ROUNDED_WEIGHTS = 4096
 _PREFETCH_BYTES = 4096
 
 # The widths, widest first, whose sums fit in the CPU's registers: for one row, and for six.
@@ -41,14 +43,33 @@ def _widest(widths: tuple[int, ...], n_outputs_left: int) -> int:
     return LANES
 
 
+def as_integers(weight: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest integers of this type to a (d_out, d_in) matrix, and each output's scale."""
+    largest = np.maximum(np.abs(weight).max(axis=1), np.float32(1e-30))
+    scale = largest / np.float32(np.iinfo(dtype).max)
+    return np.rint(weight / scale[:, None]).astype(dtype), scale
+
+
+def fits_int8(weight: np.ndarray) -> bool:
+    """Whether 8 bits hold the matrix, but for float32's own rounding."""
+    for part in (weight[:1], weight):
+        integers, scale = as_integers(part, np.int8)
+        if np.abs(part / scale[:, None] - integers).max() > 1e-4:
+            return False
+    return True
+
+
 def pack_dense(weight: np.ndarray, bias: np.ndarray, int16: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the panels of a (d_out, d_in) matrix, and each output's scale followed by its bias."""
+    """Return the panels of a (d_out, d_in) matrix, and each output's scale followed by its bias.
+
+    With `int16`, a matrix that was already rounded to 8 bits is kept in 8.
+    """
     n_padding = padded(len(bias)) - len(bias)
+    is_int8 = int16 and weight.size >= LEAST_ROUNDED_WEIGHTS and fits_int8(weight)
     weight, bias = np.pad(weight, ((0, n_padding), (0, 0))), np.pad(bias, (0, n_padding))
     scale = np.ones_like(bias)
     if int16:
-        scale = np.maximum(np.abs(weight).max(axis=1), np.float32(1e-30)) / np.float32(32767)
-        weight = np.rint(weight / scale[:, None]).astype(np.int16)
+        weight, scale = as_integers(weight, np.int8 if is_int8 else np.int16)
     panels: list[np.ndarray] = []
     while len(weight):
         width = _widest.py_func(_PANEL_WIDTHS, len(weight))
@@ -108,7 +129,7 @@ def _tile(n_rows: int, widths: tuple[int, ...]) -> Any:
             if n_rows == 1:
                 _prefetch_ahead(builder, line, width * signature.args[0].dtype.bitwidth // 8)
             for row, lane in cells:
-                weight = builder.load(vector_at(line, lane, stored), align=2)
+                weight = builder.load(vector_at(line, lane, stored), align=1)
                 if stored != floats:
                     weight = builder.sitofp(weight, floats)
                 value = broadcast(builder.load(builder.gep(row_of(x, row), [loop.index])))

@@ -13,17 +13,17 @@ from .forest import forest
 from .history import busy_step, forward_fill_step, lag_step
 from .jit import entry_kernel, kernel
 from .lookup import bucket, embed, interpolate
-from .normalise import layer_norm, softmax
+from .normalise import is_longer, layer_norm, softmax
 from .panel import SLOT, SYMBOL, TIME, rolling_step, step_end, step_mean, weighted_sum
 from .user_step import call_step
 
 (
-    RESUME, CALL, BLOCK_KERNEL,
+    RESUME, CALL, BLOCK_KERNEL, DENSE_INT8, LONGER_THAN,
     LOAD, STORE, COPY, CONSTANT, TAKE, SKIP, SELECT, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE,
     LAYER_NORM, SOFTMAX, BUCKET, INTERPOLATE, EMBED, FOREST, FOREST_ON_INPUT, BLEND,
     FILL, FORWARD_FILL, LAG, BUSY, USER_STEP, IDS, STEP_MEAN, ROLLING, PAST_LABELS, CORRECT,
-    ADD, SUBTRACT, MULTIPLY, DIVIDE, COALESCE,
-) = range(38)  # fmt: skip
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, COALESCE, GREATER, AT_LEAST, MAXIMUM, MASK,
+) = range(44)  # fmt: skip
 
 # An instruction is a line of: code, target, d_out, source, d_in, and three operands. Target and
 # source are places in a row of the workspace. Operands are mostly places in the constant pools.
@@ -46,6 +46,20 @@ def _combine(code: int, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> None:
     elif code == DIVIDE:
         for j in range(len(out)):
             out[j] = x[j] / y[j]
+    elif code == GREATER:
+        for j in range(len(out)):
+            out[j] = x[j] > y[j]
+    elif code == AT_LEAST:
+        for j in range(len(out)):
+            out[j] = x[j] >= y[j]
+    elif code == MAXIMUM:
+        for j in range(len(out)):
+            first, second = x[j], y[j]
+            out[j] = first if first > second or np.isnan(first) else second
+    elif code == MASK:
+        for j in range(len(out)):
+            first = x[j]
+            out[j] = first if y[j] != 0 else 0
     else:
         for j in range(len(out)):
             first, second = x[j], y[j]
@@ -118,6 +132,10 @@ def execute(
                 x, out = work[source:], work[target:]
                 dense(shorts[a:], floats[b:], x, out, d_in, d_out, n_dense, stride)
                 continue
+            if code == DENSE_INT8:
+                x, out = work[source:], work[target:]
+                dense(shorts[a:].view(np.int8), floats[b:], x, out, d_in, d_out, n_dense, stride)
+                continue
             if code == DENSE:
                 x, out = work[source:], work[target:]
                 dense(floats[a:], floats[b:], x, out, d_in, d_out, n_dense, stride)
@@ -163,6 +181,8 @@ def execute(
                         out[j] = ceiling if value > ceiling else value
                 elif code == LAYER_NORM:
                     layer_norm(x, out, doubles[a])
+                elif code == LONGER_THAN:
+                    out[0] = is_longer(x, d_in, floats[a])
                 elif code == SOFTMAX:
                     softmax(x, out)
                 elif code == FILL:

@@ -135,6 +135,8 @@ class Tables:
             return codes.CALL, len(self.calls) - 1
         if op == "dense":
             panels, terms = pack_dense(**values)
+            if panels.dtype == np.int8:
+                return codes.DENSE_INT8, self._shorts.put(panels.view(np.int16)), floats(terms)
             if values["int16"]:
                 return codes.DENSE_INT16, self._shorts.put(panels), floats(terms)
             return codes.DENSE, floats(panels), floats(terms)
@@ -161,6 +163,8 @@ class Tables:
             return codes.TAKE, self._integers.put(values["columns"])
         if op == "layer_norm":
             return codes.LAYER_NORM, self._doubles.put(values["epsilon"])
+        if op == "longer_than":
+            return codes.LONGER_THAN, floats(1 / values["length"])
         if op == "bucket":
             return codes.BUCKET, floats(values["edges"]), values["edges"].shape[1]
         if op == "interpolate":

@@ -20,7 +20,10 @@ from .formula_call import FormulaCall
 from .library_model import LibraryModel
 from .recurrent import recurrent_width
 
-BINARY_OPS = ("add", "subtract", "multiply", "divide", "coalesce")
+# Comparisons give 1 or 0. `mask` gives its first input where its second is not 0, and else 0.
+BINARY_OPS = (
+    "add", "subtract", "multiply", "divide", "coalesce", "greater", "at_least", "maximum", "mask",
+)  # fmt: skip
 STATEFUL_OPS = (
     "past_day_mean", "forward_fill", "lag", "rolling", "past_labels", "busy_day", "user_step",
 )  # fmt: skip
@@ -52,6 +55,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "dense": {"int16": bool},
     "activation": {"kind": str, "alpha": float},
     "layer_norm": {"epsilon": float},
+    "longer_than": {"length": float},
     "past_day_mean": {"n_days": int, "decay": float},
     "busy_day": {"most_rows": int, "first_row": int, "last_row": int, "least_slope": float},
     "user_step": {"source": str, "name": str, "d_out": int, "n_state": int, "by_symbol": bool},
@@ -239,6 +243,8 @@ def _output_width(
         return 2 * settings["n_labels"]
     if op == "ids":
         return 2
+    if op == "longer_than":
+        return int(settings["length"] > 0)
     if op == "busy_day":
         return int(width == 1)
     if op == "user_step":

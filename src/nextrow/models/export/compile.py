@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from nextrow.engine.columns import ColumnPicker, has_names
-from nextrow.engine.errors import NextrowError, UnsupportedModelError
+from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.optimise import use_int16
-from nextrow.models.export.models import Export, export_model
+from nextrow.models.export.exported import Export, leaves, nested_like
+from nextrow.models.export.models import export_model
 
 
 class CompiledModel:
-    """A model on the engine. One thread at a time may use it.
+    """A model on the engine, as `compile_model` returns it. One thread at a time may use it.
 
     Attributes
     ----------
@@ -22,12 +23,12 @@ class CompiledModel:
     """
 
     def __init__(self, export: Export) -> None:
-        self.program, self._shape, self._classes = export.program, export.shape, export.classes
+        self.program, self._export, self._classes = export.program, export, export.classes
+        self._is_nested = not isinstance(export.example, np.ndarray)
+        self._shapes = [part.shape[1:] for part in leaves(export.example)]
+        self._ends = np.cumsum([part[0].size for part in leaves(export.example)])[:-1]
         self._pick = ColumnPicker(export.names) if export.names else np.asarray
-        self._codes = {
-            place: {label: code for code, label in enumerate(labels)}
-            for place, labels in (export.categories or {}).items()
-        }
+        self._codes = _codes_of(export.categories or {})
         self._machine = Machine(Tables(self.program))
 
     def __repr__(self) -> str:
@@ -38,27 +39,36 @@ class CompiledModel:
         output = self._machine.answer_one(row if type(row) is np.ndarray else self._numbers(row))
         if self._classes is not None:
             return self._labels(output, self._classes)
-        return output.reshape(self._shape).copy() if self._shape else output.item()
+        if self._is_nested:
+            return self._nested(output.copy())
+        shape = self._shapes[0]
+        return output.reshape(shape).copy() if shape else output.item()
 
-    def predict(self, rows: Any) -> np.ndarray:
+    def predict(self, rows: Any) -> Any:
         """What the model gives for (n, n_features) rows."""
         outputs = self._machine.answer(self._numbers(rows))
         if self._classes is not None:
             return self._labels(outputs, self._classes)
-        return outputs.reshape(-1, *self._shape)
+        return self._nested(outputs)
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """A classifier's probabilities, one column for each class."""
-        if self._classes is None:
-            raise NextrowError("only a classifier that predicts classes has predict_proba")
+        if self._classes is None or not self._export.has_probabilities:
+            raise NextrowError("only a classifier that has its own predict_proba has one here")
         outputs = self._machine.answer(self._numbers(rows))
         return np.hstack([1 - outputs, outputs]) if outputs.shape[1] == 1 else outputs
+
+    def _nested(self, outputs: np.ndarray) -> Any:
+        pairs = zip(np.split(outputs, self._ends, axis=-1), self._shapes, strict=True)
+        parts = (part.reshape(outputs.shape[:-1] + shape)[()] for part, shape in pairs)
+        return nested_like(self._export.example, parts)
 
     def _numbers(self, data: Any) -> Any:
         """Named columns are put in order, and their category labels become codes."""
         values = self._pick(data)
+        if self._export.frame_labels and has_names(data):
+            self._place_labels(data, values, self._export.frame_labels)
         if self._codes and has_names(data):
-            self._check_categories(data)
             values = np.array(values, object)
             for place, codes in self._codes.items():
                 labels = values[..., place]
@@ -67,38 +77,70 @@ class CompiledModel:
                 )
         return values
 
-    def _check_categories(self, data: Any) -> None:
-        """A booster keeps labels in the order of a frame's category columns, not by name."""
+    def _place_labels(self, data: Any, values: np.ndarray, labels: list[list[Any]]) -> None:
+        """LightGBM keeps labels in the order of a frame's category columns, and not by name.
+
+        The latest frame shows which those are. Until one has, a row's text does.
+        """
+        places: list[int] = []
         if hasattr(data, "select_dtypes"):
-            marks = self._pick((data.dtypes == "category").to_frame().T)[0]
-            if marks.any() and np.flatnonzero(marks).tolist() != sorted(self._codes):
-                raise UnsupportedModelError(
-                    "the frame's category columns are not the model's categorical features"
-                )
+            places = np.flatnonzero(self._pick((data.dtypes == "category").to_frame().T)).tolist()
+        if not places and self._codes:
+            return
+        cells = np.atleast_2d(values).T
+        places = places or [j for j, c in enumerate(cells) if any(isinstance(x, str) for x in c)]
+        if len(places) != len(labels):
+            raise NextrowError(
+                f"the booster was trained on {len(labels)} category columns, and these rows show "
+                f"{len(places)}; give a frame that has them as categories, here or as sample"
+            )
+        if places != sorted(self._codes):
+            self._codes = _codes_of(dict(zip(places, labels, strict=True)))
 
     @staticmethod
     def _labels(outputs: np.ndarray, classes: np.ndarray) -> Any:
-        binary = outputs.shape[-1] == 1
+        binary = outputs.shape[-1] == 1 < len(classes)
         return classes[(outputs[..., 0] > 0.5) * 1 if binary else outputs.argmax(axis=-1)]
+
+
+def _codes_of(categories: dict[int, list[Any]]) -> dict[int, dict[Any, int]]:
+    return {j: {label: i for i, label in enumerate(labels)} for j, labels in categories.items()}
 
 
 def compile_model(
     model: Any, *, n_features: int | None = None, sample: Any = None
 ) -> CompiledModel:
-    """Compile a Torch module, a Keras model, or a LightGBM or XGBoost model.
+    """Compile a trained model, so that it answers one row in microseconds.
 
-    The result gives what the model gives at inference: a net's outputs, a booster's `predict`.
-    An operation that the engine lacks raises `UnsupportedModelError`, which names it.
+    The result gives what the model gives at inference: a net's outputs, or an estimator's or a
+    booster's `predict`. An operation that the engine lacks raises `UnsupportedModelError`, which
+    names it.
 
     Parameters
     ----------
+    model : object
+        A Torch module, a Keras model, or a model of LightGBM, XGBoost, CatBoost or scikit-learn.
     n_features : int, optional
         The length of a row, if the model does not show it.
-    sample : (n, n_features) array-like, optional
-        Typical rows, extremes included. With them, a net's weights are kept as int16, which is
-        faster, in each layer where that moves none of their outputs by more than 3e-5.
+    sample : (n, n_features) array or frame, optional
+        Typical rows. They show the row's length, its type and its category columns, and let more
+        of a net's layers read int16 weights.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> fast = compile_model(LinearRegression().fit([[0.0], [1.0]], [1.0, 3.0]))
+    >>> fast.predict_one([2.0])
+    5.0
     """
-    export = export_model(model, n_features or (None if sample is None else np.shape(sample)[-1]))
-    if sample is not None:
-        export = export._replace(program=use_int16(export.program, np.asarray(sample)))
-    return CompiledModel(export)
+    if sample is None:
+        return CompiledModel(export_model(model, n_features))
+    dtype = np.float32 if np.asarray(sample).dtype == np.float32 else np.float64
+    export = export_model(model, n_features or np.shape(sample)[-1], dtype)
+    compiled = CompiledModel(export)
+    rows = compiled._numbers(sample)
+    if not export.is_net:
+        return compiled
+    return CompiledModel(
+        export._replace(program=use_int16(export.program, np.asarray(rows, float)))
+    )

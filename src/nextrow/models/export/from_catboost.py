@@ -5,11 +5,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import catboost
 import numpy as np
 
 from nextrow.engine.errors import UnsupportedModelError
 from nextrow.engine.forest import MISSING_GOES_LEFT
 from nextrow.engine.program import INPUT, Program
+from nextrow.models.export.exported import Export
 from nextrow.models.export.forests import CategorySplit, Split, forest_program
 
 LINKS = {
@@ -19,8 +21,30 @@ LINKS = {
 }
 
 
-def loss_name(model: Any) -> str:
-    return json.loads(model.get_metadata().get("params", "{}")).get("loss_function", {}).get("type")
+def read_catboost(model: Any) -> Export:
+    """A bare `CatBoost` predicts raw values, a regressor means, and a classifier classes."""
+    loss = json.loads(model.get_metadata().get("params", "{}")).get("loss_function", {}).get("type")
+    program, names = catboost_program(model), model.feature_names_
+    names = None if names == list(map(str, range(len(names)))) else names
+    if not hasattr(model, "predict_proba"):
+        is_regressor = isinstance(model, catboost.CatBoostRegressor)
+        if is_regressor and loss == "RMSEWithUncertainty":
+            raise UnsupportedModelError("the engine lacks CatBoost's RMSEWithUncertainty")
+        if is_regressor and LINKS.get(loss) == "exp":
+            program.activation(program.output, "exp")
+        return Export(program, model.predict, names)
+    if loss in ("MultiLogloss", "MultiCrossEntropy"):
+        raise UnsupportedModelError("the engine lacks multi-label classifiers")
+    if model.get_probability_threshold() != 0.5:
+        raise UnsupportedModelError("the engine lacks a CatBoost classifier's own threshold")
+    if LINKS.get(loss) == "softmax":
+        program.add("softmax", program.output)
+    else:
+        program.activation(program.output, "sigmoid")
+    # With CrossEntropy it has no names for its classes.
+    classes = np.asarray(model.classes_) if len(model.classes_) else np.arange(2)
+    first = int(program.d_out == 1)
+    return Export(program, lambda rows: model.predict_proba(rows)[:, first:], names, None, classes)
 
 
 def catboost_program(model: Any, every_code: Any = None) -> Program:

@@ -1,7 +1,8 @@
 """Keras models, read from their graph of layers and operations.
 
 A layer that the table lacks, such as a Lambda, a nested model or the user's own, is opened by
-calling it on symbolic tensors, and so is an activation function.
+calling it on symbolic tensors, and so is an activation function. Whatever will not take those is
+traced by TensorFlow instead.
 """
 
 from collections.abc import Callable
@@ -14,12 +15,14 @@ from keras import layers, tree
 
 from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.program import Program
+from nextrow.models.export import composites
 from nextrow.models.export.symbols import Builder, Symbol
 
 _IDENTITIES = (
     layers.Dropout, layers.GaussianNoise, layers.GaussianDropout, layers.AlphaDropout,
     layers.ActivityRegularization, layers.Identity,
 )  # fmt: skip
+_FAILURES = (TypeError, ValueError, AttributeError, RuntimeError)
 
 
 def _array(weight: Any, otherwise: Any = None) -> Any:
@@ -56,9 +59,11 @@ def _normalization(b: Builder, op: Any, x: Symbol) -> Symbol:
 
 
 def _cast(b: Builder, op: Any, x: Symbol) -> Symbol:
-    if op.dtype not in ("int32", "int64", "float32", "float64"):
-        raise UnsupportedModelError(f"the engine lacks a cast to {op.dtype}")
-    return b.activation(x, "truncate") if "int" in op.dtype else x
+    return composites.cast(b, x, op.dtype) if op.dtype else x
+
+
+def _reduction(function: Callable[..., Symbol]) -> Callable[..., Symbol]:
+    return lambda b, op, x: function(b, x, _axes(op.axis), op.keepdims)
 
 
 def _moved(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,25 +79,19 @@ def _moved(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _arithmetic(name: str) -> Callable[..., Symbol]:
+    return _merged(lambda b, x, y: b.binary(name, x, y))
+
+
+def _merged(function: Callable[..., Symbol]) -> Callable[..., Symbol]:
     """A merging layer takes a list, and the operation of the same name two arguments."""
-
-    def apply(b: Builder, op: Any, *operands: Any) -> Symbol:
-        return reduce(partial(b.binary, name), operands if len(operands) > 1 else operands[0])
-
-    return apply
-
-
-def _named(kind: str, alpha: float = 0.0) -> Callable[..., Symbol]:
-    return lambda b, op, x: b.activation(x, kind, alpha)
+    return lambda b, op, *xs: reduce(partial(function, b), xs if len(xs) > 1 else xs[0])
 
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: _arithmetic(name.lower()) for name in ("Add", "Subtract", "Multiply", "Divide")},
-    **{
-        name: _named(name.lower())
-        for name in ("Sigmoid", "Silu", "Tanh", "Mish", "Softplus", "Exp", "Log", "Log1p", "Sign")
-    },
-    **dict.fromkeys(("Abs", "Absolute"), _named("abs")),
+    "Maximum": _merged(composites.maximum),
+    "Minimum": _merged(composites.minimum),
+    "Absolute": lambda b, op, x: b.activation(x, "abs"),
     **dict.fromkeys(("Elu", "ELU"), lambda b, op, x: b.activation(x, "elu", op.alpha)),
     **dict.fromkeys(
         ("LeakyRelu", "LeakyReLU"),
@@ -103,21 +102,21 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     ),
     "TrueDivide": _arithmetic("divide"),
     "Average": lambda b, op, xs: b.affine(reduce(partial(b.binary, "add"), xs), 1 / len(xs)),
-    "Negative": lambda b, op, x: b.affine(x, -1),
-    "Square": lambda b, op, x: b.binary("multiply", x, x),
-    "Sqrt": _named("power", 0.5),
-    "Sum": lambda b, op, x: b.sum(x, _axes(op.axis), op.keepdims),
-    "Mean": lambda b, op, x: b.mean(x, _axes(op.axis), op.keepdims),
+    "Power": lambda b, op, x, exponent: b.power(x, exponent),
+    "NanToNum": lambda b, op, x: composites.nan_to_num(b, x, op.nan, op.posinf, op.neginf),
+    "Glu": lambda b, op, x: composites.glu(b, x, op.axis),
+    "LogSoftmax": lambda b, op, x: composites.log_softmax(b, x, op.axis),
+    "Sum": _reduction(Builder.sum),
+    "Mean": _reduction(Builder.mean),
+    "Max": _reduction(composites.largest),
+    "Min": _reduction(composites.smallest),
+    "Var": _reduction(composites.variance),
+    "Std": _reduction(lambda b, *args: b.power(composites.variance(b, *args), 0.5)),
     "Clip": lambda b, op, x: b.clip(x, op.x_min, op.x_max),
     "Cast": _cast,
-    "ConvertToTensor": lambda b, op, x: _cast(b, op, x) if op.dtype else x,
+    "ConvertToTensor": _cast,
     "ReLU": _relu,
-    "Relu": lambda b, op, x: b.clip(x, low=0),
-    "Relu6": lambda b, op, x: b.clip(x, 0, 6),
     "PReLU": lambda b, op, x: b.prelu(x, _array(op.alpha)),
-    "Selu": lambda b, op, x: b.affine(
-        b.activation(x, "elu", 1.6732632423543772), 1.0507009873554805
-    ),
     "Gelu": lambda b, op, x: b.gelu(x, op.approximate),
     "HardSigmoid": lambda b, op, x: b.hard_sigmoid(x),
     "Softmax": lambda b, op, x: b.softmax(x, op.axis),
@@ -171,14 +170,29 @@ def _run(b: Builder, function: Callable[..., Any], *args: Any, **kwargs: Any) ->
                 bind(output, result)
         return values[id(tensor)]
 
-    args, kwargs = tree.map_structure(placeholder, (args, kwargs))
-    return tree.map_structure(value_of, function(*args, **kwargs))
+    its_args, its_kwargs = tree.map_structure(placeholder, (args, kwargs))
+    try:
+        outputs = function(*its_args, **its_kwargs)
+    except _FAILURES:
+        owner = getattr(function, "__self__", None)
+        is_keras_own = type(owner).__module__.startswith("keras.") and not isinstance(
+            owner, layers.Lambda
+        )
+        if is_keras_own or keras.backend.backend() != "tensorflow":
+            raise
+        from nextrow.models.export.from_tensorflow import run_in_tensorflow
+
+        return run_in_tensorflow(b, function, *args, **kwargs)
+    return tree.map_structure(value_of, outputs)
 
 
 def _activate(b: Builder, function: Callable[..., Any], x: Symbol) -> Symbol:
     # These two do not take symbolic tensors, so they are looked up.
-    twins = {keras.activations.mish: "Mish", keras.activations.hard_silu: "HardSilu"}
-    return _OPERATIONS[twins[function]](b, None, x) if function in twins else _run(b, function, x)
+    if function is keras.activations.mish:
+        return b.activation(x, "mish")
+    if function is keras.activations.hard_silu:
+        return _OPERATIONS["HardSilu"](b, None, x)
+    return _run(b, function, x)
 
 
 def _is_idle(layer: Any) -> bool:
@@ -190,8 +204,8 @@ def _is_idle(layer: Any) -> bool:
 def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
     name = type(operation).__name__
     is_keras_own = type(operation).__module__.startswith("keras.")
-    if getattr(operation, "compute_dtype", "float32") != "float32":
-        raise UnsupportedModelError(f"the engine works in float32, and {name} does not")
+    if getattr(operation, "quantization_mode", None):
+        raise UnsupportedModelError(f"the engine lacks a quantised {name}")
     if kwargs.pop("training", False):
         raise UnsupportedModelError(f"{name} is called with training=True, even at inference")
     if any(mask is not None for mask in tree.flatten(kwargs.pop("mask", None))):
@@ -200,21 +214,23 @@ def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
         return args[0]
     if hasattr(operation, "add_to_program"):
         return operation.add_to_program(b, *args)
-    if is_keras_own and name == "Activation":
-        return _activate(b, operation.activation, args[0])
-    if is_keras_own and name == "Dense":
-        linear = b.dense(args[0], _array(operation.kernel).T, _array(operation.bias, 0.0))
-        return _activate(b, operation.activation, linear)
     try:
+        if is_keras_own and name == "Activation":
+            return _activate(b, operation.activation, args[0])
+        if is_keras_own and name == "Dense":
+            linear = b.dense(args[0], _array(operation.kernel).T, _array(operation.bias, 0.0))
+            return _activate(b, operation.activation, linear)
         if is_keras_own and name in _OPERATIONS:
             return _OPERATIONS[name](b, operation, *args, *kwargs.values())
+        if is_keras_own and (function := composites.elementwise_named(name)):
+            return function(b, *args, *kwargs.values())
         if isinstance(operation, layers.Layer):
             return _run(b, operation.call, *args, **kwargs)
     except UnsupportedModelError as error:
         if is_keras_own and not isinstance(operation, keras.Model | layers.Lambda):
             raise UnsupportedModelError(f"{name}: {error}") from None
         raise
-    except (TypeError, ValueError, AttributeError, NotImplementedError):
+    except _FAILURES:
         pass
     raise UnsupportedModelError(f"the engine lacks the Keras operation {name!r}")
 
@@ -222,14 +238,17 @@ def _apply(b: Builder, operation: Any, args: Any, kwargs: Any) -> Any:
 def keras_program(
     model: Any, d_in: int, pick: Callable[[Any], Any] = lambda outputs: outputs
 ) -> Program:
-    """The program for the picked output at inference."""
+    """The program for the picked outputs at inference, side by side."""
     builder, inputs = Builder(d_in), getattr(model, "inputs", None) or [None]
     if len(inputs) > 1:
         raise UnsupportedModelError("the model has several inputs; give it one row, and slice that")
-    output = pick(_apply(builder, model, (builder.input,), {}))
-    if not isinstance(output, Symbol):
-        raise UnsupportedModelError("the model must return one tensor that depends on its input")
-    return builder.finish(output)
+    return builder.finish(pick(_apply(builder, model, (builder.input,), {})))
+
+
+def keras_outputs(model: Any, rows: np.ndarray) -> Any:
+    """The model's outputs as arrays, nested as it nests them."""
+    outputs = model(rows, training=False)
+    return tree.map_structure(lambda part: _array(keras.ops.cast(part, "float32")), outputs)
 
 
 def guess_inputs(model: Any) -> int:

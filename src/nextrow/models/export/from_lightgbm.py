@@ -35,16 +35,14 @@ def lightgbm_program(booster: Any) -> Program:
 
 
 def lightgbm_categories(booster: Any) -> dict[int, list[Any]]:
-    """The labels of each column that was categorical in the training frame, by its place."""
+    """The labels of the training frame's category columns by place, if the booster shows them.
+
+    It does not show an ordered category, whose codes it reads as numbers.
+    """
     labels = booster.pandas_categorical or []
     listed = re.search(r"\[categorical_feature: ([\d,]*)\]", booster.model_to_string())
     places = sorted(map(int, filter(None, listed[1].split(",")))) if listed else []
-    if labels and len(labels) != len(places):
-        raise UnsupportedModelError(
-            "the booster does not record which columns its category labels belong to; train it "
-            "with exactly the frame's category columns as categorical features"
-        )
-    return dict(zip(places, labels, strict=False))
+    return dict(zip(places, labels, strict=True)) if len(labels) == len(places) else {}
 
 
 def _fields(text: str) -> dict[str, list[str]]:

@@ -4,21 +4,20 @@ At that level a module and its functional form are the same thing, and hooks and
 parametrisations have already taken effect.
 """
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from nextrow.engine.errors import NextrowError, UnsupportedModelError
+from nextrow.engine.errors import UnsupportedModelError
 from nextrow.engine.program import Program
+from nextrow.models.export import composites
+from nextrow.models.export.exported import leaves
 from nextrow.models.export.symbols import Builder, Symbol
-
-_MOST_GUESSED_INPUTS = 2048
+from nextrow.models.export.torch_modules import FAILURES, for_inference, uncompiled
 
 # These only move values about, so Torch itself runs them on a symbol's numbers.
 _REARRANGING = {
@@ -26,6 +25,14 @@ _REARRANGING = {
     "repeat", "select", "select_scatter", "slice", "slice_scatter", "split", "split_with_sizes",
     "squeeze", "stack", "t", "transpose", "unbind", "unsqueeze", "view", "_unsafe_view", "copy",
 }  # fmt: skip
+# What people call the operations whose names hold these words.
+_LAYERS = {
+    **dict.fromkeys(("scaled_dot_product", "multi_head", "transformer_encoder"), "attention"),
+    **dict.fromkeys(
+        ("rnn", "unsafe_split"),
+        "GRU and LSTM within a row; for a net that runs along time, see TorchSequenceLearner",
+    ),
+}
 _OVERWRITING = {"select_scatter", "slice_scatter", "copy"}
 
 
@@ -66,22 +73,59 @@ def _layer_norm(b: Builder, x: Symbol, shape: list[int], *terms: Any) -> tuple[S
 
 
 def _to_copy(b: Builder, x: Symbol, dtype: Any = torch.float32, **placement: Any) -> Symbol:
-    if dtype in (torch.int32, torch.int64):
-        return b.activation(x, "truncate")
-    if dtype not in (torch.float32, torch.float64):
-        raise UnsupportedModelError(f"the engine lacks a cast to {dtype}")
-    return x
+    return composites.cast(b, x, str(dtype).removeprefix("torch."))
 
 
-def _named(kind: str) -> Callable[..., Symbol]:
-    return lambda b, x: b.activation(x, kind)
+def _variance(
+    b: Builder, x: Symbol, axes: Any = None, correction: Any = None, keepdim: bool = False
+) -> Symbol:
+    return composites.variance(b, x, axes, keepdim, 1 if correction is None else correction)
 
 
+def _norm(
+    b: Builder, x: Symbol, order: float = 2, axes: Any = None, keepdim: bool = False
+) -> Symbol:
+    if not 0 < order < float("inf"):
+        raise UnsupportedModelError(f"the engine lacks the norm of order {order}")
+    return b.power(b.sum(b.power(b.activation(x, "abs"), order), axes, keepdim), 1 / order)
+
+
+def _extreme(function: Callable[..., Symbol]) -> Callable[..., Any]:
+    """Torch gives the place of the extreme too, and the engine does not."""
+
+    def values(b: Builder, x: Symbol, axis: Any = None, keepdim: bool = False) -> Any:
+        return function(b, x, [] if axis is None else [axis], keepdim), _Lacking("argmax or argmin")
+
+    return values
+
+
+class _Lacking(str):
+    """A result that is refused only if something reads it."""
+
+
+_ALIASES = {
+    "gt": "greater", "ge": "greater_equal", "lt": "less", "le": "less_equal", "eq": "equal",
+    "ne": "not_equal", "neg": "negative", "bitwise_not": "logical_not",
+    "bitwise_and": "logical_and", "bitwise_or": "logical_or",
+}  # fmt: skip
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{
-        name: _named(name)
-        for name in ("sigmoid", "silu", "tanh", "mish", "exp", "log", "log1p", "abs", "sign")
-    },
+    **composites.ELEMENTWISE,
+    **{alias: composites.ELEMENTWISE[name] for alias, name in _ALIASES.items()},
+    "nan_to_num": composites.nan_to_num,
+    "masked_fill": lambda b, x, mask, value: composites.where(b, mask, value, x),
+    "threshold": lambda b, x, edge, value: composites.where(
+        b, b.pairwise("at_least", edge, x), value, x
+    ),
+    "glu": composites.glu,
+    "_log_softmax": lambda b, x, axis, _: composites.log_softmax(b, x, axis),
+    "log_sigmoid_forward": lambda b, x: (composites.log_sigmoid(b, x), None),
+    "amax": composites.largest,
+    "amin": composites.smallest,
+    "max": _extreme(composites.largest),
+    "min": _extreme(composites.smallest),
+    "var": _variance,
+    "std": lambda b, *args, **kwargs: b.power(_variance(b, *args, **kwargs), 0.5),
+    "linalg_vector_norm": _norm,
     "addmm": lambda b, bias, x, matrix: b.matrix_product(x, matrix, bias),
     "mm": Builder.matrix_product,
     "engine_recurrent": Builder.recurrent,
@@ -94,14 +138,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "rsub": lambda b, x, y: b.binary("subtract", y, x),
     "mul": lambda b, x, y: b.binary("multiply", x, y),
     "div": lambda b, x, y: b.binary("divide", x, y),
-    "reciprocal": lambda b, x: b.binary("divide", 1.0, x),
-    "neg": lambda b, x: b.affine(x, -1),
-    "pow": lambda b, x, power: b.activation(x, "power", power),
-    "sqrt": lambda b, x: b.activation(x, "power", 0.5),
-    "rsqrt": lambda b, x: b.activation(x, "power", -0.5),
-    "sum": lambda b, x, axes, keepdim=False: b.sum(x, axes, keepdim),
-    "mean": lambda b, x, axes, keepdim=False: b.mean(x, axes, keepdim),
-    "relu": lambda b, x: b.clip(x, low=0),
+    "pow": Builder.power,
+    "sum": lambda b, x, axes=(), keepdim=False: b.sum(x, axes, keepdim),
+    "mean": lambda b, x, axes=(), keepdim=False: b.mean(x, axes, keepdim),
     "leaky_relu": lambda b, x, slope=0.01: b.activation(x, "leaky_relu", slope),
     "_prelu_kernel": Builder.prelu,
     "elu": _elu,
@@ -132,14 +171,19 @@ class _Exporter(fx.Interpreter):
         name = target.__name__.split(".")[0].removesuffix(
             "_copy" if "to_" not in target.__name__ else ""
         )
+        if layer := next((layer for word, layer in _LAYERS.items() if word in name), None):
+            raise UnsupportedModelError(f"the engine lacks Torch's {layer}")
         if torch.Tag.nondeterministic_seeded in getattr(target, "tags", ()):
             raise UnsupportedModelError(f"the model draws random numbers at inference ({name})")
+        if name == "getitem" and isinstance(part := target(*args), _Lacking):
+            raise UnsupportedModelError(f"the engine lacks {part}")
         if name == "getitem" or not any(isinstance(v, Symbol) for v in tree_leaves((args, kwargs))):
             return target(*args, **kwargs)
         if name.endswith("_like") or name.startswith("new_") or name in ("fill", "zero"):
             return target(torch.empty(args[0].shape), *args[1:], **kwargs)
         if name in _REARRANGING:
             return self._rearranged(name, target, args, kwargs)
+        name = name.removesuffix("_")  # some of Torch's own layers still work in place
         if name not in _OPERATIONS:
             raise UnsupportedModelError(f"the engine lacks the Torch operation {name!r}")
         args, kwargs = tree_map_only(torch.Tensor, lambda t: t.detach().numpy(), (args, kwargs))
@@ -160,47 +204,17 @@ class _Exporter(fx.Interpreter):
         return tree_map_only(torch.Tensor, lambda ids: Symbol(ids.numpy()), moved)
 
 
-def for_inference(module: nn.Module) -> nn.Module:
-    """A float32 copy in evaluation mode. The user's module stays as it was."""
-    return copy.deepcopy(module).cpu().float().eval().requires_grad_(False)
-
-
 def torch_program(module: nn.Module, d_in: int) -> Program:
-    """The module's program at inference."""
+    """The module's program at inference, with its outputs side by side."""
     module, builder = for_inference(module), Builder(d_in)
-    functional = torch.func.functionalize(lambda x: module(x.clone()))
+    functional = torch.func.functionalize(lambda x: leaves(module(x.clone())))
     try:
-        with torch.no_grad():
+        with torch.no_grad(), uncompiled():
             graph = make_fx(functional)(torch.zeros(1, d_in))
-    except (RuntimeError, ValueError, TypeError) as error:
-        cause = str(error).splitlines()[0]
-        if "tracing tensor" in cause:
-            cause = "it branches on the values of its input"
+    except FAILURES as error:
+        cause = str(error).strip().splitlines()[-("TorchScript" in str(error))]
+        if "tracing tensor" in str(error):
+            cause = "it branches on the values of its input, or reads one with .item()"
         raise UnsupportedModelError(f"cannot trace the module on {d_in} inputs: {cause}") from None
     graph.graph.eliminate_dead_code()
-    output = _Exporter(graph, builder).run(builder.input)
-    if not isinstance(output, Symbol):
-        raise UnsupportedModelError("the module must return one tensor that depends on its input")
-    return builder.finish(output)
-
-
-def torch_outputs(module: nn.Module, rows: np.ndarray) -> np.ndarray:
-    return for_inference(module)(torch.tensor(rows, dtype=torch.float32)).numpy()
-
-
-def guess_inputs(module: nn.Module) -> int:
-    """The width that the first layer declares if the module takes it, else the least it takes."""
-    module = for_inference(module)
-    declared = [
-        getattr(layer, name)
-        for layer in module.modules()
-        for name in ("in_features", "num_features")
-        if hasattr(layer, name)
-    ]
-    for width in (*declared[:1], *range(1, _MOST_GUESSED_INPUTS)) if declared else ():
-        try:
-            module(torch.zeros(2, width))
-        except (RuntimeError, IndexError, ValueError, TypeError):
-            continue
-        return int(width)
-    raise NextrowError("cannot tell how many inputs the module takes; pass n_features")
+    return builder.finish(_Exporter(graph, builder).run(builder.input))

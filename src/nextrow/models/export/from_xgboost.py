@@ -10,6 +10,7 @@ from scipy.special import logit, softmax
 from nextrow.engine.errors import UnsupportedModelError
 from nextrow.engine.forest import MISSING_GOES_LEFT
 from nextrow.engine.program import INPUT, Program
+from nextrow.models.export.exported import Export
 from nextrow.models.export.forests import CategorySplit, Split, forest_program
 
 _LINKS = {
@@ -24,8 +25,7 @@ _LINKS = {
 }  # fmt: skip
 
 
-def read_xgboost(model: Any) -> tuple[Program, Any, Any, Any, Any]:
-    """The program, the model's own outputs, and its column names, categories and classes."""
+def read_xgboost(model: Any) -> Export:
     is_wrapper = hasattr(model, "get_booster")
     whole = booster = model.get_booster() if is_wrapper else model
     # A wrapper predicts up to its best round, and a bare booster with every tree.
@@ -56,7 +56,7 @@ def read_xgboost(model: Any) -> tuple[Program, Any, Any, Any, Any]:
     if not all(text.to_pybytes().isascii() for text in texts):
         raise UnsupportedModelError("XGBoost's stored category labels are sound only in ASCII")
     categories = {j: values.to_pylist() for j, values in enumerate(labels) if values is not None}
-    return program, own_outputs, whole.feature_names, categories, classes
+    return Export(program, own_outputs, whole.feature_names, categories, classes)
 
 
 def xgboost_program(booster: Any, missing: float = np.nan) -> Program:

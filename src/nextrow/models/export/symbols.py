@@ -15,6 +15,7 @@ import numpy as np
 from nextrow.engine.errors import UnsupportedModelError
 from nextrow.engine.optimise import fold_scaling
 from nextrow.engine.program import INPUT, Program
+from nextrow.models.export.exported import leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,12 @@ class Builder:
         self._starts = [0]
         self.input = self._symbol(INPUT, (1, d_in))
 
-    def finish(self, output: Symbol) -> Program:
-        node = self._node(output)
+    def finish(self, outputs: Any) -> Program:
+        """The program whose output holds these tensors side by side."""
+        parts = leaves(outputs)
+        if not parts or not all(isinstance(part, Symbol) for part in parts):
+            raise UnsupportedModelError("each output must be a tensor that depends on the input")
+        node = self._node(Symbol(np.concatenate([part.ids.ravel() for part in parts])))
         if node != self._program.output:
             self._program.add("concat", node)
         return fold_scaling(self._program)
@@ -53,6 +58,13 @@ class Builder:
                 f"the engine lacks {kind} with anything but one fixed number"
             )
         return self._apply("activation", x, kind=kind, alpha=alpha)
+
+    def power(self, x: Symbol, exponent: Any) -> Symbol:
+        exponent = exponent.item() if getattr(exponent, "size", 0) == 1 else exponent
+        is_square = isinstance(x, Symbol) and isinstance(exponent, int | float) and exponent == 2
+        return (
+            self.pairwise("multiply", x, x) if is_square else self.activation(x, "power", exponent)
+        )
 
     def affine(self, x: Symbol, scale: Any = 1.0, shift: Any = 0.0) -> Symbol:
         return self._with_constants("affine", x, scale=scale, shift=shift)
@@ -72,6 +84,10 @@ class Builder:
                 return self.affine(a, *terms)
         elif not isinstance(a, Symbol) and op != "divide":
             return self.affine(b, *{"add": (1, a), "subtract": (-1, a), "multiply": (a, 0)}[op])
+        return self.pairwise(op, a, b)
+
+    def pairwise(self, op: str, a: Any, b: Any) -> Symbol:
+        """Any of the engine's operations on two values, with broadcasting."""
         pair = np.broadcast_arrays(self.symbol(a).ids, self.symbol(b).ids)
         return self._apply(op, *map(Symbol, pair))
 
@@ -88,7 +104,7 @@ class Builder:
         """`x @ matrix + bias`. A stack of matrices goes with a stack of `x`."""
         if isinstance(matrix, Symbol) or isinstance(bias, Symbol):
             raise UnsupportedModelError(
-                "the engine lacks a matrix product with a computed right side"
+                "the engine lacks a matrix product with a computed right side, as in attention"
             )
         if matrix.ndim == 2:
             return self.dense(x, matrix.T, bias)
@@ -108,17 +124,21 @@ class Builder:
         return self._apply("attention", triples, shape=(1, -1), n_heads=n_heads)
 
     def sum(self, x: Symbol, axes: Sequence[int], keepdims: bool = False) -> Symbol:
-        axes = self._inner_axes(x, axes, "a sum or mean")
+        return self.reduce("add", x, axes, keepdims)
+
+    def reduce(self, op: str, x: Symbol, axes: Sequence[int], keepdims: bool) -> Symbol:
+        axes = self._inner_axes(x, axes or (), "a sum, mean or extreme")
         terms = np.moveaxis(x.ids, axes, range(len(axes)))
         terms = terms.reshape(-1, *terms.shape[len(axes) :])
         while len(terms) > 1:
             half = len(terms) // 2
-            sums = self.binary("add", Symbol(terms[:half]), Symbol(terms[half : 2 * half]))
+            sums = self.pairwise(op, Symbol(terms[:half]), Symbol(terms[half : 2 * half]))
             terms = np.concatenate([sums.ids, terms[2 * half :]])
         return Symbol(np.expand_dims(terms[0], tuple(axes)) if keepdims else terms[0])
 
     def mean(self, x: Symbol, axes: Sequence[int], keepdims: bool = False) -> Symbol:
-        return self.affine(self.sum(x, axes, keepdims), 1 / math.prod(x.shape[a] for a in axes))
+        total = self.sum(x, axes, keepdims)
+        return self.affine(total, total.ids.size / x.ids.size)
 
     def batch_norm(
         self, x: Symbol, axis: int, mean: Any, variance: Any, gain: Any, bias: Any, epsilon: float
