@@ -122,7 +122,7 @@ def test_ids_and_categories(panel):
 
 def test_inputs_too_large_for_memory_go_to_disk_if_they_fit_there(panel, monkeypatch):
     wanted = outputs(panel, "market")[-1]
-    monkeypatch.setattr("nextrow.features.pipeline.MOST_BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr("nextrow.features.matrices.MOST_BYTES_IN_MEMORY", 100)
     found = outputs(panel, "market")[-1]
     assert isinstance(found.base, np.memmap)
     np.testing.assert_array_equal(found, wanted)

@@ -61,6 +61,7 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
 
 def _read(data: Any, options: DataOptions, like: Schema | None, signature: Any) -> DayStore:
     from nextrow.datasets import market_tables
+    from nextrow.datasets.forward_returns import ForwardReturns, with_forward_returns
     from nextrow.datasets.roles import find_roles
     from nextrow.io.sources import content_digest, open_table
     from nextrow.io.table import Table
@@ -70,7 +71,8 @@ def _read(data: Any, options: DataOptions, like: Schema | None, signature: Any) 
         options = DataOptions(**like.price_columns | options.model_dump(exclude_none=True))
     table = data if isinstance(data, Table) else open_table(data, options.decimal, options.encoding)
     is_prices = like.kind == "prices" if like else _holds_prices(table, options)
-    roles = None if is_prices else find_roles(table, options, like)
+    labelled = table if is_prices else with_forward_returns(table, options, like)
+    roles = None if is_prices else find_roles(labelled, options, like)
     content = content_digest(data, table)
     source = digest_of_text(content, source_digest("io", "datasets"))
     recipe = digest_of_text(repr(options), like.model_dump_json() if like else "")
@@ -88,7 +90,8 @@ def _read(data: Any, options: DataOptions, like: Schema | None, signature: Any) 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with creating(folder) as draft:
         if roles:
-            market_tables.write_store(table, roles, options, draft)
+            options = labelled.timed_options() if isinstance(labelled, ForwardReturns) else options
+            market_tables.write_store(labelled, roles, options, draft)
         else:
             from nextrow.datasets.prices.store import write_price_store
 

@@ -12,8 +12,17 @@ from nextrow.io.table import Table, is_saved_index, natural_order
 
 ID_COLUMN, TARGET = "ts_id", "responder_6"
 
-_DAYS = ("date", DATE_ID, "timestamp", "datetime", "trade_date", "open_time", "day", "time")
-_SYMBOLS = (SYMBOL_ID, "symbol", "ticker", "stock", "stock_id", "asset", "asset_id", "instrument")
+USUAL_DAYS = ("date", DATE_ID, "timestamp", "datetime", "trade_date", "open_time", "day", "time")
+USUAL_SYMBOLS = (
+    SYMBOL_ID,
+    "symbol",
+    "ticker",
+    "stock",
+    "stock_id",
+    "asset",
+    "asset_id",
+    "instrument",
+)
 _BOOKKEEPING = {ROW_ID, DATE_ID, TIME_ID, SYMBOL_ID, "is_scored", "partition_id"}
 
 
@@ -51,7 +60,7 @@ def find_roles(table: Table, options: DataOptions, like: Schema | None = None) -
         taken.add(column_key(found))
         return found
 
-    symbols = _SYMBOLS if guesses else [SYMBOL_ID] * in_steps
+    symbols = USUAL_SYMBOLS if guesses else [SYMBOL_ID] * in_steps
     times = [TIME_ID, "time"] if guesses else [TIME_ID] * in_steps
     ids = [ROW_ID, "id", ID_COLUMN] if guesses else [ROW_ID if in_steps else ID_COLUMN]
     keys = {"symbol": key(options.symbol, *symbols), "time": key(options.time, *times)}
@@ -119,7 +128,7 @@ def _has_steps_layout(table: Table, options: DataOptions) -> bool:
 
 def _find_day(table: Table, options: DataOptions) -> str:
     others = {*map(column_key, [options.time, *(options.features or ()), *options.labels])}
-    day = options.day or table.find(*(name for name in _DAYS if name not in others))
+    day = options.day or table.find(*(name for name in USUAL_DAYS if name not in others))
     if not day and (index := next(filter(is_saved_index, table.columns), None)):
         values = next(table.batches({index: None})).frame[index]
         day = index if values[:1].cast(pl.String).str.contains(r"\d[-/]\w").any() else None

@@ -14,7 +14,10 @@ NEVER: Literal["never"] = "never"
 
 
 def _split(names: Any) -> Any:
-    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    """At commas, but for those in brackets, as in forward_return(close, 5)."""
+    if not isinstance(names, str):
+        return names
+    return [name.strip() for name in re.split(r",(?![^()]*\))", names)]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
@@ -34,7 +37,8 @@ class DataOptions(Settings):
     Attributes
     ----------
     target : names
-        The label to predict, then any others that only help a model to learn.
+        The label to predict, then any others that only help a model to learn. One that the
+        table lacks can be made from a price, as in ``forward_return(close, 5)``.
     returns : names
         In place of `target`: the return that a trade earns, then any others.
     pooled : names

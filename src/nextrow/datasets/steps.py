@@ -6,14 +6,25 @@ on what is known when. A single row is a step of one.
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nextrow.datasets.store import DayStore, release
 from nextrow.engine.columns import column_key
+from nextrow.engine.reveal import Reveal
 
 _RUN_ROWS = 1 << 14
+
+
+class Calendar(Protocol):
+    """Rows in time order, such as a day store's: where steps and days start, and then the end."""
+
+    @property
+    def step_starts(self) -> np.ndarray: ...
+
+    @property
+    def day_starts(self) -> np.ndarray: ...
 
 
 class Step(NamedTuple):
@@ -39,7 +50,7 @@ def each_step(store: DayStore, rows: slice) -> Iterator[Step]:
     """Every step that these rows touch, whole."""
     if not store.schema.in_steps:
         return (Step(slice(row, row + 1), None) for row in range(rows.start, rows.stop))
-    return _with_reveals(store, _touched(store.step_starts, rows))
+    return with_reveals(store, store.schema.reveal, _touched(store.step_starts, rows))
 
 
 def each_run(store: DayStore, rows: slice, labelled: bool = True) -> Iterator[Step]:
@@ -56,7 +67,7 @@ def each_run(store: DayStore, rows: slice, labelled: bool = True) -> Iterator[St
         steps, days = _touched(store.step_starts, rows), _touched(store.day_starts, rows)
         starts = steps and [steps[0], *days[1:-1], steps[-1]]
     if reveal and store.schema.in_steps:
-        return _with_reveals(store, starts)
+        return with_reveals(store, reveal, starts)
     return (Step(slice(*pair), None) for pair in pairwise(starts))
 
 
@@ -80,9 +91,9 @@ def _touched(starts: np.ndarray, rows: slice) -> list[int]:
     return starts[first - 1 : last + 1].tolist()
 
 
-def _with_reveals(store: DayStore, starts: list[int]) -> Iterator[Step]:
-    reveal = store.schema.reveal
-    units = store.step_starts if reveal and reveal.unit == "steps" else store.day_starts
+def with_reveals(rows: Calendar, reveal: Reveal | None, starts: list[int]) -> Iterator[Step]:
+    """The runs from each of `starts` to the next, with the labels that are due before them."""
+    units = rows.step_starts if reveal and reveal.unit == "steps" else rows.day_starts
     for (start, stop), place in zip(pairwise(starts), units.searchsorted(starts), strict=False):
         revealed = None
         if reveal and units[place] == start:

@@ -9,7 +9,7 @@ import numpy as np
 from . import formula_kernel as codes
 from . import formula_windows as windows
 from .formula_order import LANES, MOST_QUANTILES, new_order_state
-from .formula_rows import N_ROW_CODES
+from .formula_rows import EQUAL, N_ROW_CODES
 
 _AT_TIME = (codes.LAG_AT_TIME, codes.RECALL_AT_TIME)
 _LAP_SHAPES = {
@@ -99,8 +99,8 @@ class Plan:
         What each operation remembers of a symbol before its first row.
     first_time_state : array
         The same for a symbol at one time of day.
-    columns : list of int
-        The inputs that are read.
+    columns, numeric_columns : lists of int
+        The inputs that are read, and those of them that are more than a category.
     """
 
     def __init__(self, graph: Graph, outputs: Mapping[str, Value], n_inputs: int) -> None:
@@ -112,9 +112,12 @@ class Plan:
         self.needs_steps = codes.STEPS in used
         self.needs_days = bool(used & {codes.DAY, codes.STEPS, *_AT_TIME})
         self.needs_times = bool(used & {codes.TIME, codes.STEPS, *_AT_TIME})
-        self.columns = sorted(
-            {operations[n].whole for n in steps if operations[n].code == codes.LOAD}
-        )
+        loads = {n: operations[n].whole for n in steps if operations[n].code == codes.LOAD}
+        numeric = {
+            s.node for n in steps if not _only_groups(operations[n]) for s in operations[n].sources
+        }
+        self.columns = sorted(loads.values())
+        self.numeric_columns = sorted(loads[node] for node in numeric & loads.keys())
 
         self.instructions = np.zeros((len(steps), codes.LINE_LENGTH), np.int64)
         self.numbers = np.zeros((len(steps), codes.N_NUMBERS))
@@ -134,6 +137,11 @@ class Plan:
                 (at_times if is_at_time else self.first_states).append(state)
                 sizes[is_at_time] += len(state)
         self.first_time_state = np.concatenate([np.zeros(0), *at_times])
+
+
+def _only_groups(operation: Operation) -> bool:
+    is_mask = operation.code == EQUAL and len(set(operation.sources)) == 1
+    return is_mask or operation.code == codes.SPLIT
 
 
 def _first_state(operation: Operation) -> np.ndarray:

@@ -72,6 +72,9 @@ def _check(plan: Plan, inputs: Inputs) -> None:
             "the cs_ functions and day_lag need rows that arrive in steps, and this table is read "
             "as single rows; name its symbol column with --symbol, or its time with --time"
         )
+    numeric = (inputs.columns[j].name for j in plan.numeric_columns)
+    if texts := [name for name in numeric if name in inputs.schema.categories]:
+        raise FormulaError(f"{some_of(texts)} holds text, which formulas can use only as by=")
     read = (inputs.columns[j].name for j in plan.columns)
     if not inputs.is_raw and (moved := [name for name in read if name in inputs.schema.offsets]):
         raise FormulaError(

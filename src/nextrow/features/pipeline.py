@@ -1,8 +1,5 @@
 """Fit a list of transforms on training rows, and run it over a day store."""
 
-import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
@@ -22,11 +19,11 @@ from nextrow.features.categories import Categories
 from nextrow.features.derived import Apply, Lag, Ratio, Sum
 from nextrow.features.fills import ForwardFill, PastDayMean, SideMedian, SpikeFill, TrainingMean
 from nextrow.features.formulas import Formulas
+from nextrow.features.matrices import new_matrix
 from nextrow.features.panel import Ids, Market, PastLabels, Rolling
 from nextrow.features.scaling import RankGauss, Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.features.transform import Column, Inputs, Step, Transform
-from nextrow.io.files import cache_folder
 from nextrow.settings import by_kind
 
 TRANSFORMS: dict[str, type[Transform]] = {
@@ -40,7 +37,6 @@ TRANSFORMS: dict[str, type[Transform]] = {
 AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
 
 _SAMPLE_ROWS = 50_000
-MOST_BYTES_IN_MEMORY = 2 << 30
 
 
 def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> Step:
@@ -72,7 +68,7 @@ def _with_the_datas_own(transforms: Sequence[Transform], schema: Schema) -> list
 
 def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:
     """The program's outputs for ascending `rows`. Every earlier row passes through its state."""
-    machine, out = Machine(Tables(program)), _matrix(len(rows), program.d_out)
+    machine, out = Machine(Tables(program)), new_matrix(len(rows), program.d_out)
     span = slice(0, rows[-1] + 1 if len(rows) else 0)
     for chunk, revealed in each_run(store, span, machine.reads_labels):
         inputs = [store.features[chunk], store.date[chunk]]
@@ -87,21 +83,3 @@ def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarr
             out[first:last] = machine.answer(*inputs)[rows[first:last] - chunk.start]
         release(inputs[0])
     return out
-
-
-def _matrix(n_rows: int, width: int) -> np.ndarray:
-    if (n_bytes := 4 * n_rows * width) <= MOST_BYTES_IN_MEMORY:
-        return np.empty((n_rows, width), np.float32)
-    # The system's temporary folder is often in memory itself.
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    # A mapped file that outgrows its disk kills the process, with no message.
-    if (free := shutil.disk_usage(cache_folder()).free) < n_bytes:
-        raise NextrowError(
-            f"{cache_folder()}: {n_rows:,} rows of {width} inputs need {n_bytes / 1e9:.1f} GB of "
-            f"disk, and {free / 1e9:.1f} GB are free; set NEXTROW_CACHE to a larger disk, or use "
-            "fewer transforms or validation.train_days"
-        )
-    with tempfile.TemporaryFile(dir=cache_folder()) as file:
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(file.fileno(), 0, n_bytes)  # other workers want the space too
-        return np.asarray(np.memmap(file, np.float32, "w+", shape=(n_rows, width)))

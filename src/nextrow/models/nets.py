@@ -12,7 +12,8 @@ from scipy.special import expit
 from nextrow.engine.errors import DivergedError, NextrowError, UnsupportedModelError
 from nextrow.engine.program import Program
 from nextrow.features.fills import PastDayMean
-from nextrow.features.pipeline import MOST_BYTES_IN_MEMORY, AnyTransform
+from nextrow.features.matrices import MOST_BYTES_IN_MEMORY
+from nextrow.features.pipeline import AnyTransform
 from nextrow.features.scaling import Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.features.targets import Task
