@@ -37,7 +37,7 @@ def plain_torch(learner, training):
     import torch
     from torch import nn
 
-    from nextrow.models.torch.networks import ByteDropout
+    from nextrow.models.torch.layers import ByteDropout
 
     torch.manual_seed(training.seed)
     net = learner.build(training)

@@ -14,7 +14,7 @@ from nextrow.models.keras.rectified_adam import RectifiedAdam
 from nextrow.models.learner import Examples, Training
 from nextrow.models.recipes import fit_recipe
 from nextrow.models.registry import LEARNERS
-from nextrow.models.torch import networks
+from nextrow.models.torch.layers import ByteDropout
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1200, 4)).astype(np.float32)
@@ -57,7 +57,7 @@ def test_the_schedule_is_torchs_cosine_with_warm_restarts():
 
 def test_dropout_drops_its_share_afresh_and_keeps_the_mean():
     ones = np.ones((2000, 50), np.float32)
-    in_torch, in_keras = networks.ByteDropout(0.25), NormalisedBlock(dropout=0.25)
+    in_torch, in_keras = ByteDropout(0.25), NormalisedBlock(dropout=0.25)
     in_keras(ones)
     in_keras.norm.beta.assign(ones[0])
     for drop in (lambda: in_torch(torch.tensor(ones)), lambda: in_keras(ones, training=True)):

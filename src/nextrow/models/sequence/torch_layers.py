@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrow.engine.errors import NextrowError
-from nextrow.models.torch.networks import ByteDropout
+from nextrow.models.torch.layers import ByteDropout
 
 
 class AcrossSymbols(nn.Module):

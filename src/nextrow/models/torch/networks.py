@@ -3,44 +3,18 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nextrow.models.learner import Training
+from nextrow.models.torch.layers import ByteDropout, NormalisedBlock, QuickLinear
 
-
-def _random_bytes(like: Tensor) -> Tensor:
-    """One for each value, drawn from Torch's seed. numpy's generator is the faster on a CPU."""
-    n_words = -(-like.numel() // 8)
-    if like.is_cpu:
-        generator = np.random.SFC64(int(torch.randint(2**62, ())))
-        words = torch.from_numpy(generator.random_raw(n_words))
-    else:
-        words = like.new_empty(n_words, dtype=torch.int64).random_(-(2**63), None)
-    return words.view(torch.uint8)[: like.numel()].view(like.shape)
-
-
-class ByteDropout(nn.Module):
-    """Dropout that spends one random byte on each value, so its rate is a multiple of 1/256.
-
-    On a CPU, drawing `nn.Dropout`'s random numbers takes longer than the matrix products.
-    """
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.n_dropped = min(round(256 * rate), 255)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training or not self.n_dropped:
-            return x
-        kept = _random_bytes(x).ge_(self.n_dropped).to(x.dtype)
-        return x * kept.mul_(256 / (256 - self.n_dropped))
+_LEAK = 0.01
 
 
 def block(d_in: int, d_out: int, activation: nn.Module, dropout: float) -> nn.Module:
     # The batch norm would cancel a bias.
-    linear = nn.Linear(d_in, d_out, bias=False)
+    linear = QuickLinear(d_in, d_out, bias=False)
     return nn.Sequential(linear, nn.BatchNorm1d(d_out), activation, ByteDropout(dropout))
 
 
@@ -71,10 +45,11 @@ class EmbedCodes(nn.Module):
 class ResidualNet(nn.Module):
     def __init__(self, d_in: int, d_out: int, width: int, n_blocks: int, dropout: float) -> None:
         super().__init__()
-        self.entry = nn.Sequential(nn.BatchNorm1d(d_in), ByteDropout(dropout))
+        self.entry = NormalisedBlock(d_in, 1, dropout)
         widths = [d_in, d_in + width, *[2 * width] * (n_blocks - 1)]
         self.blocks = nn.ModuleList(
-            block(d, width, nn.LeakyReLU(inplace=True), dropout) for d in widths[:-1]
+            nn.Sequential(QuickLinear(d, width, bias=False), NormalisedBlock(width, _LEAK, dropout))
+            for d in widths[:-1]
         )
         self.head = nn.Linear(widths[-1], d_out)
 
@@ -129,7 +104,7 @@ class TabMNet(nn.Module):
         self.adapters = nn.Parameter(torch.randn(n_heads, d_in).sign())
         self.shared = nn.Sequential(
             *(
-                nn.Sequential(nn.Linear(d, width), nn.ReLU(inplace=True), ByteDropout(dropout))
+                nn.Sequential(QuickLinear(d, width), nn.ReLU(inplace=True), ByteDropout(dropout))
                 for d in [d_in, *[width] * (n_blocks - 1)]
             )
         )

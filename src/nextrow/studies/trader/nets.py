@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nextrow.models.hardware import cpu_has_bfloat16
-from nextrow.models.torch.networks import ByteDropout
+from nextrow.models.torch.layers import ByteDropout
 from nextrow.studies.trader.attention import BandedAttention
 from nextrow.studies.trader.config import Net
 from nextrow.studies.trader.inputs import NAMES
