@@ -1,8 +1,8 @@
+from .datasets.bundles import Bundle as Bundle
+from .datasets.bundles import load_bundle as load_bundle
 from .datasets.prepare import load_data as load_data
 from .datasets.synthetic.stand_in import make_stand_in as make_stand_in
 from .engine.blend import middle_mean as middle_mean
-from .engine.bundle import Bundle as Bundle
-from .engine.bundle import load_bundle as load_bundle
 from .engine.decision import Decision as Decision
 from .engine.errors import BundleError as BundleError
 from .engine.errors import DataError as DataError

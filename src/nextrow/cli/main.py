@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from nextrow.cli import allocate, book, data, eras, experiment, kaggle, trader
+from nextrow.cli import allocate, book, data, eras, experiment, kaggle, predict, trader
 from nextrow.engine.errors import NextrowError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(experiment.app)
+app.add_typer(predict.app)
 app.add_typer(data.app, name="data")
 app.add_typer(kaggle.app)
 app.add_typer(eras.app, name="eras")

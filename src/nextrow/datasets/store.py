@@ -106,6 +106,8 @@ class DayStore:
         schema = self.schema
         symbol, time = schema.symbol, schema.time
         if schema.kind == "prices":
+            if self._written_keys is not None:
+                return self._written_keys[rows]
             symbol, time = schema.price_columns.get("symbol", "symbol"), None
         arrays = {schema.day: self.date, time: self.time, symbol: self.symbol}
         arrays.setdefault(schema.id, self.ts_id)

@@ -20,6 +20,8 @@ from nextrow.features.derived import Apply, Lag, Ratio, Sum
 from nextrow.features.fills import ForwardFill, PastDayMean, SideMedian, SpikeFill, TrainingMean
 from nextrow.features.formulas import Formulas
 from nextrow.features.matrices import new_matrix
+from nextrow.features.offsets import Offsets
+from nextrow.features.own_step import OwnStep
 from nextrow.features.panel import Ids, Market, PastLabels, Rolling
 from nextrow.features.scaling import RankGauss, Standardize
 from nextrow.features.spikes import SpikeCodes
@@ -63,7 +65,13 @@ def _with_the_datas_own(transforms: Sequence[Transform], schema: Schema) -> list
     first = [transform for transform in transforms[:1] if isinstance(transform, Formulas)]
     gone = {column_key(name) for formulas in first for name in (*formulas.drop, *formulas.formulas)}
     texts = tuple(name for name in schema.categories if column_key(name) not in gone)
-    return [*first, *([Categories(columns=texts)] if texts else []), *transforms[len(first) :]]
+    own: list[Transform] = [Categories(columns=texts)] if texts else []
+    rest = transforms[len(first) :]
+    if far := tuple(name for name in schema.offsets if column_key(name) not in gone):
+        sized = [t.columns or () for t in rest if isinstance(t, Sum | Ratio | Apply | OwnStep)]
+        named = {column_key(name) for columns in sized for name in columns}
+        own.append(Offsets(columns=far, kept=tuple(n for n in far if column_key(n) in named)))
+    return [*first, *own, *rest]
 
 
 def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:

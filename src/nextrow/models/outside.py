@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.datasets.bundles import Bundle
 from nextrow.datasets.schema import Schema
-from nextrow.engine.bundle import Bundle
 from nextrow.engine.columns import some_of
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.errors import NextrowError, UnsupportedModelError
