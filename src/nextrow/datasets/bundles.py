@@ -78,6 +78,4 @@ def load_bundle(path: str | os.PathLike[str], *, trust_code: bool = False) -> Bu
     ...     nextrow.load_bundle(folder).features
     ['x']
     """
-    bundle = Bundle.__new__(Bundle)
-    vars(bundle).update(vars(engine.load_bundle(path, trust_code=trust_code)))
-    return bundle
+    return Bundle.load(path, trust_code=trust_code)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import os
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Sequence, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from .storage import MANIFEST, read_programs, write_programs
 from .stored_schema import completed, shown_labels
 from .stream import Stream
 
+_B = TypeVar("_B", bound="Bundle")
 _BLEND_PROGRAMS, _MEMBER_PROGRAMS = ("switch", "offset"), ("transforms", "model")
 
 
@@ -148,6 +149,39 @@ class Bundle:
         """Score (n, n_features) rows in time order, exactly as a fresh stream would."""
         return self.stream().scores(features, date)
 
+    @classmethod
+    def load(cls: type[_B], path: str | os.PathLike[str], *, trust_code: bool = False) -> _B:
+        """Open a bundle's folder, or the folder of the run that holds it.
+
+        One that holds a user's source or pickle opens only with `trust_code`.
+        """
+        folder = Path(path)
+        if not folder.is_dir():
+            raise BundleError(f"{folder}: no such folder; a bundle is the folder that a run writes")
+        if not (folder / MANIFEST).exists() and (folder / "bundle").is_dir():
+            folder /= "bundle"
+        saved, programs = read_programs(folder)
+        if not trust_code and any(node.runs_code for p in programs for node in p.nodes):
+            raise BundleError(
+                f"{folder}: the bundle holds Python source or a pickle, which using it would run. "
+                f"See {MANIFEST}; if you trust it, pass --trust-code or trust_code=True"
+            )
+
+        def resolved(fields: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+            found = {key: programs[fields[key]] for key in keys if fields[key] is not None}
+            return {**fields, **found}
+
+        try:
+            members = [Member(**resolved(member, _MEMBER_PROGRAMS)) for member in saved["members"]]
+            blend = Blend(**resolved(saved["blend"], _BLEND_PROGRAMS))
+            updates = Updates(**saved["updates"]) if saved.get("updates") else None
+            # Formats 1 and 2 have none of these.
+            later = {key: saved.get(key) for key in ("metric", "competition", "first_live_day")}
+            later["decision"] = saved.get("decision") and Decision(**saved["decision"])
+            return cls(members, blend, saved["schema"], saved["last_day_seen"], updates, **later)
+        except (ValueError, KeyError, TypeError, IndexError) as error:
+            raise BundleError(f"{folder}: the bundle is damaged: {error}") from None
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the bundle into a new folder."""
         programs: list[Program] = []
@@ -217,34 +251,4 @@ class Bundle:
         return tables, heads
 
 
-def load_bundle(path: str | os.PathLike[str], *, trust_code: bool = False) -> Bundle:
-    """Open a bundle's folder, or the folder of the run that holds it.
-
-    A bundle that holds the source of a user's own step opens only with `trust_code`, since
-    that source is then run. Any other bundle is just arrays and JSON.
-    """
-    folder = Path(path)
-    if not folder.is_dir():
-        raise BundleError(f"{folder}: no such folder; a bundle is the folder that a run writes")
-    if not (folder / MANIFEST).exists() and (folder / "bundle").is_dir():
-        folder /= "bundle"
-    saved, programs = read_programs(folder)
-    if not trust_code and any(node.runs_code for p in programs for node in p.nodes):
-        raise BundleError(
-            f"{folder}: the bundle holds Python source or a pickle, which using it would run. See "
-            f"{MANIFEST}; if you trust it, pass --trust-code or trust_code=True"
-        )
-
-    def resolved(fields: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-        return {**fields, **{key: programs[fields[key]] for key in keys if fields[key] is not None}}
-
-    try:
-        members = [Member(**resolved(member, _MEMBER_PROGRAMS)) for member in saved["members"]]
-        blend = Blend(**resolved(saved["blend"], _BLEND_PROGRAMS))
-        updates = Updates(**saved["updates"]) if saved.get("updates") else None
-        # Formats 1 and 2 have none of these.
-        later = {key: saved.get(key) for key in ("metric", "competition", "first_live_day")}
-        later["decision"] = saved.get("decision") and Decision(**saved["decision"])
-        return Bundle(members, blend, saved["schema"], saved["last_day_seen"], updates, **later)
-    except (ValueError, KeyError, TypeError, IndexError) as error:
-        raise BundleError(f"{folder}: the bundle is damaged: {error}") from None
+load_bundle = Bundle.load

@@ -18,6 +18,7 @@ from .errors import NextrowError
 from .forest import FOREST_ARRAYS, is_sound_forest
 from .formula_call import FormulaCall
 from .library_model import LibraryModel
+from .offset_call import OffsetCall
 from .recurrent import recurrent_width
 
 # Comparisons give 1 or 0. `mask` gives its first input where its second is not 0, and else 0.
@@ -33,6 +34,7 @@ BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels")
 CALLS: dict[str, type[Call]] = {
     "formulas": FormulaCall,
     "library": LibraryModel,
+    "offset": OffsetCall,
 }
 INPUT = 0
 MOST_WINDOW = 10_000
