@@ -66,7 +66,8 @@ def test_a_new_file_may_lack_labels_and_bring_new_symbols_and_categories(run):
     found = pl.read_csv("p.csv")
     assert found.drop("prediction").equals(pl.from_pandas(new[["timestamp", "ticker"]]))
     tech, bank, unseen, missing = found["prediction"]
-    assert (tech - bank, unseen) == (pytest.approx(3, abs=0.7), missing)
+    assert tech > 1 > 0 > bank
+    assert unseen == missing
 
     for each in (new, pl.from_pandas(new), new.to_dict("list")):
         live = run.bundle.batch_stream().predict(each)

@@ -74,7 +74,8 @@ def test_updates_learn_from_each_label_once_it_is_revealed_and_no_sooner(reveal)
 
     clock, wanted = date if reveal[1] == "days" else 3 * date + time, []
     for row in range(24, len(x)):
-        known = (clock <= clock[row] - reveal[0]) & (date >= 2) & ~np.isnan(y)
+        morning = clock[date == date[row]][0]  # a correction is refitted once a day
+        known = (clock <= morning - reveal[0]) & (date >= 2) & ~np.isnan(y)
         fading = 0.5 ** ((date[known].max(initial=0) - date[known]) / 3)
         wanted.append(x[row] * (fading @ (x * y)[known]) / (fading @ (x * x)[known] + 2))
     for timed in (True, False):

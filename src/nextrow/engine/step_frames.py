@@ -40,7 +40,10 @@ class StepFrames:
     def lags(self, frame: Any) -> np.ndarray:
         """Columns of time and symbol, then the labels, each as `NAME_lag_1` or under its name."""
         present = _columns(frame)
-        names = [n if column_key(n) in present else lag_name(n) for n in self._labels]
+        names = [
+            name if column_key(name) in present and column_key(lagged) not in present else lagged
+            for name, lagged in zip(self._labels, map(lag_name, self._labels))
+        ]
         return self._read("lags", frame, ["time", "symbol"], names)
 
     def _read(self, what: str, frame: Any, roles: list[str], others: Sequence[str]) -> np.ndarray:
@@ -83,7 +86,9 @@ class _Reader:
         if not self._readings:
             return np.asarray(self._pick(frame), np.float64)
         read = {column for column, _ in self._readings.values()}
-        rest = {name: np.asarray(frame[name]) for name in _columns(frame).values() if name not in read}
+        rest = {
+            name: np.asarray(frame[name]) for name in _columns(frame).values() if name not in read
+        }
         values = np.asarray(self._pick(rest), np.float64)
         for j, (column, reading) in self._readings.items():
             found = list(frame[column])

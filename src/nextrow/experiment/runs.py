@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 import xxhash
 
-from nextrow.engine.bundle import Bundle, load_bundle
+from nextrow.datasets.bundles import Bundle, load_bundle
+from nextrow.engine import bundle as engine
 from nextrow.engine.errors import NextrowError
 from nextrow.experiment.migrations import METRIC_OF_FORMAT, migrated
 from nextrow.experiment.scoring import daily_merits
@@ -114,7 +115,7 @@ def publish_run(
     folder: Path,
     record: RunRecord,
     page: Page,
-    bundle: Bundle | None,
+    bundle: engine.Bundle | None,
     tables: Mapping[str, pl.DataFrame],
     trust_code: bool,
 ) -> Run:

@@ -97,7 +97,7 @@ def default_stand_in() -> Path:
 
 def expected_returns(data: Any, store: DayStore) -> np.ndarray | None:
     """Each row's true expected `resp`, if `data` is a stand-in just as it was written."""
-    planted = "responder_6" if store.schema.is_batched else "resp"
+    planted = "responder_6" if store.schema.in_steps else "resp"
     if not isinstance(data, str | os.PathLike) or store.schema.returns[:1] != (planted,):
         return None
     truth = _truth_file(Path(data))
