@@ -63,10 +63,7 @@ class KeyReader:
 
     def add(self, frame: pl.DataFrame) -> None:
         for name, column in self.columns.items():
-            values = frame[column]
-            if self._table.unit == "line":  # a text file does not say what is a number
-                values = _plain_numbers(values.str.strip_chars())
-            self._parts[name].append(values)
+            self._parts[name].append(as_written(self._table, frame[column]))
 
     def finish(self, lines: np.ndarray, order: DateOrder | None, is_settled: bool) -> Keys:
         """With `is_settled`, symbols keep the codes that the schema has for them."""
@@ -100,6 +97,12 @@ class KeyReader:
         parts = [part.to_frame() for part in self._parts.pop(name)]
         values = pl.concat(parts, how="vertical_relaxed").to_series()
         return values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum) else values
+
+
+def as_written(table: Table, values: pl.Series) -> pl.Series:
+    """A key column. A text file does not say what is a number, so that is found out here."""
+    is_text = table.unit == "line" and values.dtype == pl.String
+    return _plain_numbers(values.str.strip_chars()) if is_text else values
 
 
 def refuse_repeats(

@@ -74,11 +74,12 @@ def each_run(store: DayStore, rows: slice, labelled: bool = True) -> Iterator[St
 def labels_of(store: DayStore, revealed: slice, names: Sequence[str] = ()) -> Labels:
     """`names` picks the labels, by default all that are shown. One that the store lacks is NaN."""
     known = [*map(column_key, store.schema.labels)]
+    shown = store.returns if store.shown is None else store.shown[:, None]
     values = np.full((revealed.stop - revealed.start, len(names or known)), np.nan)
     for j, name in enumerate(map(column_key, names or known)):
         if name in known:
-            values[:, j] = store.returns[revealed, known.index(name)]
-    release(store.returns[revealed])
+            values[:, j] = shown[revealed, known.index(name)]
+    release(shown[revealed])
     date = int(store.date[revealed.start]) if len(values) else None
     return Labels(*store.keys(revealed), values, date)
 

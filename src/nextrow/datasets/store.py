@@ -23,7 +23,7 @@ FORMAT_VERSION = 3
 MANIFEST, _KEYS = "store.json", "keys.parquet"
 
 _TYPES = {"date": "<i8", "ts_id": "<i8", "weight": "<f8", "returns": "<f8", "features": "<f4"}
-_TYPES |= {"symbol": "<i4", "time": "<i8", "order": "<i8"}
+_TYPES |= {"symbol": "<i4", "time": "<i8", "order": "<i8", "shown": "<f8"}
 _CHUNK_BYTES = 32 << 20
 
 
@@ -40,6 +40,8 @@ class DayStore:
         No columns if the table had no returns.
     symbol, time : (n,) arrays or None
         Rows that come in steps always have both. A timestamp's `time` is in microseconds.
+    shown : (n,) array or None
+        Of prices: the first label as it is known a day later, when one across a halt is not.
     fingerprint : str
         A digest of the rows and the schema.
     notes : list of str
@@ -58,6 +60,7 @@ class DayStore:
     features: np.ndarray
     symbol: np.ndarray | None = None
     time: np.ndarray | None = None
+    shown: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.date)
@@ -313,6 +316,8 @@ def _described(manifest: dict[str, Any]) -> tuple[Schema, str, dict[str, str]]:
 
 
 def _fingerprint(schema: dict[str, Any], digests: dict[str, str]) -> str:
+    if schema["kind"] == "prices":  # the same prices are the same rows, in any layout
+        digests = {name: digests[name] for name in digests if name not in ("keys", "order")}
     return digest_of_text(json.dumps([schema, digests], sort_keys=True))
 
 

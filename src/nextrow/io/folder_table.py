@@ -52,6 +52,7 @@ class FolderTable(Table):
                 cause = f"it and {self._files[0]} differ in the columns {odd}"
                 raise part.error(f"{cause}; a folder must hold the parts of one table")
         self.decimal = min(part.decimal for part in self._parts)  # a comma, if any part has them
+        self.unit = self._parts[0].unit
         super().__init__(str(folder), first)
 
     def file_names(self, lines: np.ndarray) -> pl.Series:

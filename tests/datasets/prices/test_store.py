@@ -5,6 +5,7 @@ import pytest
 from nextrow import NextrowError, load_data
 from nextrow.datasets.prepare import open_store
 from nextrow.datasets.schema import DataOptions
+from nextrow.datasets.steps import labels_of
 
 
 @pytest.fixture
@@ -95,7 +96,7 @@ def test_a_bundle_remembers_its_price_column(closes):
 def test_the_real_file_has_no_feature_that_knows_the_next_day(reference):
     store = load_data(reference / "prices" / "sp500_5yr_ohlcv.csv.gz")
     frame = store.to_frame()
-    assert (len(store.days), len(store.symbols)) == (1257, 503)
+    assert (len(store.days), len(store.symbols)) == (1258, 503)
     assert (
         frame[list(store.schema.features)].corrwith(frame["resp"], method="spearman").abs().max()
         < 0.03
@@ -116,3 +117,61 @@ def test_a_bundle_gets_only_the_days_that_have_their_history(walks, n_trained, n
         late.features[:, seen], whole.features[-len(late) :, seen], atol=1e-5
     )
     np.testing.assert_allclose(late.weight, whole.weight[-len(late) :], rtol=1e-5)
+
+
+def test_the_features_agree_with_pandas(closes):
+    bars = as_yfinance(closes + np.random.default_rng(0).uniform(0, 0.001, closes.shape))
+    frame = load_data(bars).to_frame()
+    price, volume = np.log(bars["Close"]), np.log(bars["Volume"])
+    daily = price - price.ffill().shift()
+    market = (0 * daily).add(daily.mean(axis=1), axis=0)
+
+    def window(values, n_days):
+        return values.rolling(n_days, min_periods=5)
+
+    def relative(values):
+        return values.sub(values.mean(axis=1), axis=0)
+
+    calm = 1 / window(daily, 21).std() + 0 * price
+    wanted = {
+        "return_21d": relative(price - price.ffill().shift(21)),
+        "z_return_5d": relative(price - price.ffill().shift(5)) * calm / 5**0.5,
+        "rank_return_1d": daily.rank(axis=1, pct=True),
+        "volatility_trend": window(daily, 5).std() / window(daily, 63).std(),
+        "below_high_63d": relative(price - window(price.ffill(), 63).max()),
+        "beta_63d": window(daily * market, 63).mean() / window(market**2, 63).mean(),
+        "overnight_return": relative(daily - price + np.log(bars["Open"])),
+        "day_range": np.log(bars["High"] / bars["Low"]) * calm,
+        "volume_surprise": relative(volume - window(volume, 21).mean()),
+        "weight": calm.div(calm.median(axis=1), axis=0).clip(0.2, 5).fillna(0),
+    }
+    for name, values in wanted.items():
+        listed = values.to_numpy()[price.notna().to_numpy()]
+        np.testing.assert_allclose(frame[name], listed, rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+def test_the_last_day_has_rows_whose_returns_are_not_yet_known(closes):
+    store = load_data(closes)
+    today = store.rows(20200505, 20200505)
+    assert today == slice(len(store) - 4, len(store))
+    assert np.isnan(store.returns[today]).all()
+    assert not np.isnan(store.returns[: today.start]).any()
+    assert (store.weight[today] > 0).all()
+
+
+def test_a_long_files_rows_keep_their_keys_and_places(closes):
+    long = closes.stack().dropna().rename_axis(["When", "Stock"]).rename("Close").reset_index()
+    long = long.sample(frac=1, random_state=0, ignore_index=True)
+    store = load_data(long)
+    keys = store.key_frame(slice(None))[np.argsort(store.input_places()), ["When", "Stock"]]
+    pd.testing.assert_frame_equal(keys.to_pandas(), long[["When", "Stock"]], check_dtype=False)
+
+
+def test_a_return_across_a_halt_is_not_shown_before_the_halt_ends(closes):
+    def shown(prices):
+        store = load_data(prices, protocol="batches")
+        return labels_of(store, store.rows(20200225, 20200225)).values[:, 0]
+
+    assert np.isnan(closes.loc["2020-02-26", "C"])
+    assert np.isnan(shown(closes)).tolist() == [False, False, True, False]
+    np.testing.assert_array_equal(shown(closes), shown(closes[:"2020-02-26"]))

@@ -1,79 +1,78 @@
-"""The features and the weight of each stock at each close, from that close and earlier ones."""
+"""The features and the weight of each stock at each close, as formulas over its repaired bars."""
 
-import warnings
-from collections.abc import Iterator
-
-import numpy as np
-import pandas as pd
+from collections.abc import Collection
 
 # How many earlier days the features need, without and with the year's return.
 QUARTER, YEAR = 63, 252
-
-_LOOKBACKS = (1, 2, 3, 5, 10, 21, QUARTER, YEAR)
-_MIN_DAYS = 5
-_WEIGHT_RANGE = (0.2, 5.0)
-
-
-def features_and_weights(bars: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each for the days and stocks that have a price, in that order."""
-    fields = {field: pd.DataFrame(values) for field, values in bars.items()}
-    listed = fields["price"].notna()
-    log_price = np.log(fields["price"].ffill())
-    daily = log_price.diff().where(listed)
-    volatility = daily.rolling(21, min_periods=_MIN_DAYS).std()
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        features = {
-            feature: values.to_numpy()[listed.to_numpy()].astype(np.float32)
-            for feature, values in _features(fields, log_price, daily, volatility, listed)
-        }
-        calm = (1 / volatility).where(listed & (volatility > 0))
-        weight = calm.div(calm.median(axis=1), axis=0).clip(*_WEIGHT_RANGE).fillna(0)
-    return features, weight.to_numpy()[listed.to_numpy()]
+# `price` and `volume` are repaired. The others are the day's own, and are compared only with each
+# other: an adjusted price over a raw one would show later splits.
+COLUMNS = ("price", "open", "high", "low", "close", "volume")
 
 
-def _relative(values: pd.DataFrame) -> pd.DataFrame:
-    """Less that day's mean over the stocks."""
-    return values.sub(values.mean(axis=1), axis=0)
+def _relative(formula: str) -> str:
+    return f"({formula}) - cs_mean({formula})"
 
 
-def _features(
-    fields: dict[str, pd.DataFrame],
-    log_price: pd.DataFrame,
-    daily: pd.DataFrame,
-    volatility: pd.DataFrame,
-    listed: pd.DataFrame,
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    def window(values: pd.DataFrame, days: int) -> "pd.api.typing.Rolling":
-        return values.rolling(days, min_periods=_MIN_DAYS)
+def _window(statistic: str, formula: str, n_days: int) -> str:
+    return f"ts_{statistic}({formula}, {n_days}, min_count=5)"
 
-    for days in _LOOKBACKS:
-        yield f"return_{days}d", _relative(log_price.diff(days).where(listed))
-    for days in (1, 5, 21):
-        change = _relative(log_price.diff(days).where(listed))
-        yield f"z_return_{days}d", change / (volatility * days**0.5)
-    yield "rank_return_1d", daily.rank(axis=1, pct=True)
-    yield "volatility_21d", _relative(np.log(volatility.where(listed & (volatility > 0))))
-    yield "volatility_trend", window(daily, 5).std() / window(daily, 63).std()
-    yield "below_high_63d", _relative((log_price - window(log_price, 63).max()).where(listed))
-    yield "above_low_63d", _relative((log_price - window(log_price, 63).min()).where(listed))
-    yield "largest_gain_21d", _relative(window(daily, 21).max().where(listed))
 
-    market = daily - _relative(daily)
-    yield "beta_63d", window(daily * market, 63).mean() / window(market**2, 63).mean()
-    yield "market_return_1d", market
+# A stock has a row on each day of the market. Where it has no price, so has `_today`.
+_HELPERS = {
+    "_today": "log(price)",
+    "_latest": "ffill(_today)",
+    "_daily": "_today - lag(_latest, 1)",
+    "_market": "cs_mean(_daily) + 0 * _daily",
+    "_volatility": _window("std", "_daily", 21),
+    "_calm": "1 / _volatility + 0 * _today",
+    "_intraday": "log(close / open)",
+    "_log_volume": "log(volume)",
+}
+_WEIGHT = "fill(clip(_calm / cs_median(_calm), 0.2, 5), 0)"
+_OF_CLOSES = {
+    **{
+        f"return_{n}d": _relative(f"_today - lag(_latest, {n})")
+        for n in (1, 2, 3, 5, 10, 21, QUARTER, YEAR)
+    },
+    **{f"z_return_{n}d": f"return_{n}d / (_unit * sqrt({n}))" for n in (1, 5, 21)},
+    "rank_return_1d": "cs_rank(_daily)",
+    "volatility_21d": _relative("-log(_calm)"),
+    "volatility_trend": f"{_window('std', '_daily', 5)} / {_window('std', '_daily', QUARTER)}",
+    "below_high_63d": _relative(f"_today - {_window('max', '_latest', QUARTER)}"),
+    "above_low_63d": _relative(f"_today - {_window('min', '_latest', QUARTER)}"),
+    "largest_gain_21d": _relative(f"{_window('max', '_daily', 21)} + 0 * _today"),
+    "beta_63d": (
+        f"{_window('mean', '_daily * _market', QUARTER)} / {_window('mean', '_market**2', QUARTER)}"
+    ),
+    "market_return_1d": "_market",
+}
+# Each group is there if the file has its fields.
+_OF_FIELDS = {
+    ("open", "close"): {
+        "intraday_return": _relative("_intraday"),
+        "overnight_return": _relative("_daily - _intraday"),
+    },
+    ("high", "low"): {"day_range": "log(high / low) / _unit"},
+    ("high", "low", "close"): {"close_in_range": "clip((close - low) / (high - low), 0, 1)"},
+    ("volume",): {
+        "volume_surprise": _relative(f"_log_volume - {_window('mean', '_log_volume', 21)}"),
+        "volume_trend": _relative(
+            f"{_window('mean', '_log_volume', 5)} - {_window('mean', '_log_volume', QUARTER)}"
+        ),
+    },
+}
 
-    # An adjusted price over a raw one would show later splits, so these need the raw close.
-    close = fields.get("close")
-    if close is not None and "open" in fields:
-        intraday = np.log(close / fields["open"])
-        yield "intraday_return", _relative(intraday)
-        yield "overnight_return", _relative(daily - intraday)
-    if "high" in fields and "low" in fields:
-        high, low = fields["high"], fields["low"]
-        yield "day_range", np.log(high / low) / volatility
-        if close is not None:
-            yield "close_in_range", ((close - low) / (high - low)).clip(0, 1)
-    if "volume" in fields:
-        volume = np.log(fields["volume"])
-        yield "volume_surprise", _relative(volume - window(volume, 21).mean())
-        yield "volume_trend", _relative(window(volume, 5).mean() - window(volume, 63).mean())
+
+def price_formulas(fields: Collection[str], least_volatility: float = 0.002) -> dict[str, str]:
+    """The features that these fields give, and last of all the weight.
+
+    Moves are measured in a stock's volatility, but no less than `least_volatility`: a run of days
+    at a price limit has almost none.
+
+    >>> price_formulas(["close"])["return_5d"]
+    '(_today - lag(_latest, 5)) - cs_mean(_today - lag(_latest, 5))'
+    """
+    formulas = _HELPERS | {"_unit": f"max(_volatility, {least_volatility})"} | _OF_CLOSES
+    for needed, group in _OF_FIELDS.items():
+        formulas |= group if set(needed) <= set(fields) else {}
+    return formulas | {"weight": _WEIGHT}

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import polars as pl
 
+from nextrow.datasets.keys import as_written
 from nextrow.datasets.prices import names, stock_columns
 from nextrow.datasets.prices.names import CLOSES, NOT_PRICES
 from nextrow.datasets.schema import DataOptions
@@ -18,7 +19,6 @@ from nextrow.io.table import Table, is_saved_index
 
 MAX_CELLS = 50_000_000
 
-_TWO_STOCKS = "returns are relative to the market, so it needs two stocks or more"
 _MULTIPLES = {"K": 1e3, "M": 1e6, "B": 1e9}
 _NOON, _FRIDAY, _SUNDAY = 12 * 3600, 5, 7
 
@@ -27,13 +27,26 @@ _NOON, _FRIDAY, _SUNDAY = 12 * 3600, 5, 7
 class PriceGrid:
     """`fields` maps "close" or "adjusted", and any others, to (n_days, n_stocks) arrays.
 
-    What the file does not have is NaN.
+    What the file does not have is NaN. `file_keys` has the day, and in a long file the stock, of
+    each of the file's rows. `file_rows` says which of those rows gave each close.
     """
 
     days: np.ndarray
     symbols: list[str]
     fields: dict[str, np.ndarray]
+    file_keys: pl.DataFrame
+    file_rows: np.ndarray
     notes: list[str]
+
+    def keys(self, day: np.ndarray, stock: np.ndarray) -> pl.DataFrame:
+        """The day and the stock of these cells, as the file has them."""
+        keys = self.file_keys[self.file_rows[day, stock]]
+        names = pl.Series("symbol", self.symbols).gather(stock)
+        return keys if keys.width > 1 else keys.with_columns(names)
+
+    def input_places(self, day: np.ndarray, stock: np.ndarray) -> np.ndarray:
+        """These cells' ranks in the file's order."""
+        return np.argsort(np.argsort(self.file_rows[day, stock], kind="stable"))
 
 
 def read_prices(table: Table, options: DataOptions) -> PriceGrid:
@@ -85,7 +98,9 @@ def _read_long(
     }
     for field in {*CLOSES, "named"} & columns.keys():
         rows.refuse_negatives(columns[field])
-    return PriceGrid(rows.days, symbols, fields, [])
+    file_rows = np.zeros(shape, np.int32)
+    file_rows.flat[cells[::-1]] = np.arange(len(cells))[::-1]
+    return PriceGrid(rows.days, symbols, fields, rows.keys(), file_rows, [])
 
 
 def _read_wide(table: Table, options: DataOptions, day: str | None) -> PriceGrid:
@@ -110,6 +125,7 @@ def _read_wide(table: Table, options: DataOptions, day: str | None) -> PriceGrid
     symbols = [spellings[key] for key in places]
     shape = _checked_shape(table, rows.days, symbols)
     fields = {field: np.full(shape, np.nan) for field in dict(roles.values())}
+    file_rows = np.zeros(shape, np.int32)
     for column, (field, stock) in roles.items():
         values = rows.spread(column, rows.day_places, shape[0], "day")
         is_vouched_for = paired or options.stocks
@@ -117,9 +133,11 @@ def _read_wide(table: Table, options: DataOptions, day: str | None) -> PriceGrid
             raise table.error(_not_stocks(f"this is not a stock's price, as {cause}"), 0, column)
         if field in CLOSES:
             rows.refuse_negatives(column)
+            known = rows.having(column)[::-1]
+            file_rows[rows.day_places[known], places[stock.upper()]] = known
         fields[field][:, places[stock.upper()]] = values
     notes = [f"Left out as volumes, and not stocks: {some_of(left_out)}."] if left_out else []
-    return PriceGrid(rows.days, symbols, fields, notes)
+    return PriceGrid(rows.days, symbols, fields, rows.keys(), file_rows, notes)
 
 
 def _not_stocks(cause: str) -> str:
@@ -137,14 +155,12 @@ def _refuse_one_stock(table: Table, options: DataOptions, columns: list[str]) ->
     fields = set(filter(None, map(names.field_of, columns)))
     if options.price or fields & CLOSES or fields >= {"open", "high", "low"}:
         raise table.error(
-            f"it has one stock's prices and no column of stock names; name one with --symbol "
-            f"({_TWO_STOCKS}){NOT_PRICES}"
+            "it has one stock's prices and no column of stock names; name one with --symbol, or "
+            f"give a folder with a file for each of two stocks or more{NOT_PRICES}"
         )
 
 
 def _checked_shape(table: Table, days: np.ndarray, symbols: list[str]) -> tuple[int, int]:
-    if len(symbols) < 2:
-        raise table.error(_TWO_STOCKS)
     if len(days) * len(symbols) > MAX_CELLS:
         raise table.error(
             f"{len(days):,} days of {len(symbols):,} stocks pass the limit of {MAX_CELLS:,} prices"
@@ -163,7 +179,7 @@ class _Rows:
         fields: Mapping[str, str],
         *keys: str,
     ) -> None:
-        self._table, self._day = table, day or table.columns[0]
+        self._table, self._day, self._keys = table, day or table.columns[0], keys
         volumes = [column for column, field in fields.items() if field.endswith("volume")]
         wanted = dict.fromkeys(fields, pl.Float64) | dict.fromkeys([*volumes, self._day, *keys])
         frame, self._lines, *_ = table.read(wanted)
@@ -197,10 +213,19 @@ class _Rows:
         symbols = rows.unique("key", keep="first").sort("key")["given"].to_list()
         return symbols, rows["key"].rank("dense").to_numpy().astype(np.int64) - 1
 
+    def keys(self) -> pl.DataFrame:
+        """The day and any stock column. A day column that has no name is called `date`."""
+        keys = [as_written(self._table, self._frame[name]) for name in (self._day, *self._keys)]
+        is_unnamed = is_saved_index(self._day) or self._day.startswith("(")
+        return pl.DataFrame([keys[0].alias("date") if is_unnamed else keys[0], *keys[1:]])
+
+    def having(self, column: str) -> np.ndarray:
+        return np.flatnonzero(~np.isnan(self._frame[column].to_numpy()))
+
     def spread(self, column: str, cells: np.ndarray, n_cells: int, what: str) -> np.ndarray:
         """Put each row's value in its cell. Rows may share a cell unless their values differ."""
         values, result = self._frame[column].to_numpy(), np.full(n_cells, np.nan)
-        known = np.flatnonzero(~np.isnan(values))
+        known = self.having(column)
         result[cells[known[::-1]]] = values[known[::-1]]
         for row in known[result[cells[known]] != values[known]][:1]:
             earlier = self._table.place(self._lines[known[cells[known] == cells[row]][0]])

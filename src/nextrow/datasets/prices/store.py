@@ -4,93 +4,92 @@ from pathlib import Path
 
 import numpy as np
 
-from nextrow.datasets.prices.features import QUARTER, YEAR, features_and_weights
+from nextrow.datasets.prices.features import QUARTER
+from nextrow.datasets.prices.market import DayRows, Market, too_little_history
 from nextrow.datasets.prices.reading import PriceGrid, read_prices
-from nextrow.datasets.prices.repairs import RepairedDay, Repairer
+from nextrow.datasets.prices.repairs import RepairedDay
 from nextrow.datasets.prices.returns import HORIZONS, forward_returns
 from nextrow.datasets.schema import DataOptions, Schema
 from nextrow.datasets.store import StoreWriter
 from nextrow.engine.columns import SYMBOL_ID, TIME_ID, some_of
 from nextrow.io.table import Table
+from nextrow.progress import progress
 
 _COSTS = "Profits are before costs, and a list of today's stocks leaves out those that failed."
+_TWO_STOCKS = "returns are relative to the market, so it needs two stocks or more"
 
 
 def write_price_store(
     table: Table, options: DataOptions, folder: Path, like: Schema | None
 ) -> None:
+    """`like` is a bundle's schema. Days with less history than it needs then get no rows."""
     grid = read_prices(table, options)
-    repairer = Repairer(keeps_jumps=options.splits == "keep")
-    each_day = (
-        repairer.step({field: values[day] for field, values in grid.fields.items()})
-        for day in range(len(grid.days))
-    )
-    repaired = RepairedDay(*map(np.array, zip(*each_day, strict=True)))
-    # A day on which nothing has a new price is a holiday, and one stock alone is no market.
-    n_days = len(np.trim_zeros(repaired.is_fresh.any(axis=1), "b"))
-    repaired = RepairedDay(*(values[:n_days] for values in repaired))
-    is_open = repaired.is_fresh.sum(axis=1) > 1
+    if len(grid.symbols) < 2:
+        raise table.error(_TWO_STOCKS)
+    market = Market(grid.fields, options.splits, like)
+    repaired, rows = _played(grid, market)
+    is_open = np.isin(np.arange(len(repaired.price)), list(rows))
     if not is_open[:-1].any():
-        raise table.error("a return needs prices on two days, for two stocks or more")
+        raise table.error(f"a return needs prices on two days, and {_TWO_STOCKS}")
+    # Formats 1 and 2 do not say how much history their training had, so only the least is asked.
+    n_needed = QUARTER if market.is_raw else market.n_days_needed
+    if market.n_days <= n_needed:
+        raise table.error(too_little_history(market.n_days, n_needed))
 
-    bars = {field: values[:n_days] for field, values in grid.fields.items()}
-    bars |= {"price": repaired.price} | ({"volume": repaired.volume} if "volume" in bars else {})
-    features, weight = features_and_weights({k: values[is_open] for k, values in bars.items()})
-    day, stock = np.nonzero(~np.isnan(repaired.price) & is_open[:, None])
-    weight = weight * repaired.is_fresh[day, stock]
-    open_days = grid.days[:n_days][is_open]
-    first_day = _first_day_served(table, open_days, like)
-    is_kept = (day < n_days - 1) & (grid.days[day] >= first_day)
-    day, stock, n_rows = day[is_kept], stock[is_kept], int(is_kept.sum())
-    values = np.column_stack(list(features.values()))[is_kept]
-    values[np.isinf(values)] = np.nan
-
-    is_batched = options.protocol == "batches"
-    remembered = {"day", "symbol", "price", "splits", *["protocol"] * is_batched}
-    schema = Schema(
-        kind="prices",
-        price_columns=options.model_dump(include=remembered, exclude_none=True),
-        price_days=(int(open_days[0]), len(open_days)),
-        features=tuple(features),
-        returns=tuple(HORIZONS),
-        horizon=max(HORIZONS.values()),
-        time=TIME_ID if is_batched else None,
-        symbol=SYMBOL_ID if is_batched else None,
-    )
-    writer = StoreWriter(folder, schema)
+    served = list(rows)[market.n_days_needed :]
+    day = np.repeat(served, [len(rows[i].stocks) for i in served])
+    stock = np.concatenate([rows[i].stocks for i in served])
+    writer = StoreWriter(folder, _schema(market, options))
+    for i, next_i in zip(served, [*served[1:], None], strict=True):
+        stocks, features, weight, _ = rows.pop(i)
+        writer.append(features=features, weight=weight)
+        if writer.schema.in_steps and not market.is_raw:
+            shown = np.full(len(stocks), np.nan) if next_i is None else rows[next_i].shown[stocks]
+            writer.append(shown=shown)
     writer.append(
         date=grid.days[day],
-        ts_id=np.arange(n_rows),
+        ts_id=np.arange(len(day)),
         symbol=stock,
-        weight=weight[is_kept],
         returns=np.column_stack([each[day, stock] for each in forward_returns(repaired, is_open)]),
-        features=values,
+        order=grid.input_places(day, stock),
     )
-    if is_batched:
-        writer.append(time=np.zeros(n_rows))  # each day's close is its only time step
+    if writer.schema.in_steps:
+        writer.append(time=np.zeros(len(day)))  # each day's close is its only time step
+    writer.write_keys(grid.keys(day, stock))
     notes = _notes(grid, repaired)
-    if first_day > open_days[0]:
-        notes.append(f"The days before {first_day} are the features' history, and have no rows.")
-    writer.finish(n_rows, notes, grid.symbols)
+    if market.n_days_needed:
+        notes.append(f"Days before {grid.days[day[0]]} are only the features' history.")
+    writer.finish(len(day), notes, grid.symbols)
 
 
-def _first_day_served(table: Table, days: np.ndarray, like: Schema | None) -> int:
-    """The first day whose features have as much history as they had for the bundle `like`."""
-    if like is None:
-        return days[0]
-    if like.price_days is None:  # formats 1 and 2 do not say, so only the least is asked
-        n_needed, n_skipped = QUARTER, 0
-    elif days[0] <= like.price_days[0]:
-        return days[0]
-    else:
-        n_trained = like.price_days[1]
-        n_needed = n_skipped = YEAR if n_trained > YEAR else min(QUARTER, n_trained - 1)
-    if len(days) <= n_needed + 1:
-        raise table.error(
-            f"it has {len(days)} days of prices, and the bundle's features look {n_needed} days "
-            f"back; give a file that starts {n_needed} trading days before the first day to answer"
-        )
-    return days[n_skipped]
+def _played(grid: PriceGrid, market: Market) -> tuple[RepairedDay, dict[int, DayRows]]:
+    """(n_days, n_stocks) arrays up to the last new price, and the rows of each day that has any."""
+    each_day, rows = [], {}
+    with progress("Computing the features of prices") as report:
+        for i, day in enumerate(grid.days):
+            repaired, made = market.step(int(day), {f: grid.fields[f][i] for f in grid.fields})
+            each_day.append(repaired)
+            rows |= {i: made} if made else {}
+            report(i / len(grid.days))
+    while len(each_day) > 1 and not each_day[-1].is_fresh.any():
+        each_day.pop()
+    return RepairedDay(*map(np.array, zip(*each_day, strict=True))), rows
+
+
+def _schema(market: Market, options: DataOptions) -> Schema:
+    in_steps = options.protocol == "batches"
+    remembered = {"day", "symbol", "price", "splits", *["protocol"] * in_steps}
+    stocks = {"stocks": ",".join(options.stocks)} if options.stocks else {}
+    return Schema(
+        kind="prices",
+        price_columns=options.model_dump(include=remembered, exclude_none=True) | stocks,
+        price_days=(market.first_day, market.n_days),
+        features=market.features,
+        returns=tuple(HORIZONS),
+        horizon=max(HORIZONS.values()),
+        time=TIME_ID if in_steps else None,
+        symbol=SYMBOL_ID if in_steps else None,
+    )
 
 
 def _notes(grid: PriceGrid, repaired: RepairedDay) -> list[str]:
