@@ -122,7 +122,7 @@ def compare(n_events):
             if layout == "gemini" and importlib.util.find_spec("hftbacktest"):
                 seconds = measure(hftbacktest, path, layout)["replay"]
                 print(f"  replay alone {mine['replay']:6.2f} s   hftbacktest {seconds:6.2f} s")
-                print_ratio("against hftbacktest", seconds / mine["replay"], aim=2)
+                print_ratio("against hftbacktest", seconds / mine["replay"], must=1.2, aim=2)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,29 @@ def test_thousands_of_levels_equal_a_dict_of_orders():
         assert book.query("side == 'bid'")["price"].is_monotonic_decreasing
 
 
+@pytest.mark.parametrize("step", [1e-8, 1e-4, 0.25, 3])
+def test_depth_is_in_order_however_close_or_far_the_prices_are(bars_of, step):
+    """The levels share one bucket of the ring, lie in many, or lie whole turns of it apart."""
+    rng, live, rows, expected = np.random.default_rng(0), {}, [], []
+    for second in range(1, 600):
+        order = int(rng.integers(24))
+        side = ("bid", "ask")[order % 2]
+        price = (90, 110)[order % 2] * (1 + step) ** (rng.integers(1, 9) * (-1, 1)[order % 2])
+        action = "A" if order not in live else "C"
+        live = {o: p for o, p in live.items() if o != order} | (
+            {order: price} if action == "A" else {}
+        )
+        rows.append((1.7e9 + second, action, side[0], price, 1, order))
+        bids = sorted((p for o, p in live.items() if o % 2 == 0), reverse=True)
+        asks = sorted(p for o, p in live.items() if o % 2)
+        if bids and asks:
+            expected.append((bids[0], asks[0], sum(p >= sorted({*bids})[-5:][0] for p in bids)))
+    events = pd.DataFrame(rows, columns=["ts_recv", "action", "side", "price", "size", "order_id"])
+    bars = bars_of(events.assign(price=events["price"] / 1e3)).query("is_live")
+    found = bars[["best_bid", "best_ask", "bid_depth_5"]] * [1e3, 1e3, 1]
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
 def test_bars_are_stamped_at_their_end_and_leave_no_gap(orders, bars_of):
     bars = bars_of(orders((1, "created", 1, "bid", 95, 1), (4.5, "created", 2, "ask", 105, 1)))
     assert list(bars["time"].dt.second) == [1, 2, 3, 4, 5]

@@ -1,13 +1,21 @@
 """Run the clock over events: observe quotes, and close bars on a gap-free grid."""
 
 from nextrow.io.dates import SECOND
-from nextrow.studies.book.events import SHOWN, Events
+from nextrow.studies.book.events import ADD, DELETE, SHOWN, Events
 from nextrow.studies.book.rebuild import ladder
 from nextrow.studies.book.rebuild.flow import apply_event
-from nextrow.studies.book.rebuild.state import ASKS, BIDS, LONG_AGO, Book, rebuild_kernel, step
+from nextrow.studies.book.rebuild.state import (
+    ASKS,
+    BIDS,
+    LONG_AGO,
+    NO_LEVEL,
+    Book,
+    rebuild_kernel,
+    step,
+)
 
 # Why `advance` stopped.
-DONE, BARS_FULL, ORDERS_FULL, LADDER_FULL, GAP_TOO_LONG, NOT_IN_ORDER = range(6)
+DONE, BARS_FULL, ORDERS_FULL, LEVELS_FULL, GAP_TOO_LONG, NOT_IN_ORDER = range(6)
 MAX_GAP_DAYS, VERY_LATE_SECONDS, MAX_VERY_LATE = 7, 60, 1000
 # Takers seldom overlap, so if this many orders cross without a break, what they cross is gone.
 _MAX_CROSSERS = 4
@@ -22,7 +30,8 @@ def advance(book: Book, events: Events, start: int, is_last: bool) -> tuple[int,
     status, n = book.status[0], len(events.time)
     for i in range(start, n + is_last):
         time = events.time[i] if i < n else status.bar_end
-        if time > status.clock:
+        # Whether the time has moved is a toss-up, so that is asked only if the quote may have too.
+        if time > status.clock + (1 - status.is_stirred) * (status.bar_end - 1 - status.clock):
             if status.clock != LONG_AGO and time - status.clock > MAX_GAP_DAYS * 86400 * SECOND:
                 return i, GAP_TOO_LONG
             # Events of one instant are one step, and the book between them never existed.
@@ -35,23 +44,31 @@ def advance(book: Book, events: Events, start: int, is_last: bool) -> tuple[int,
             if time >= status.bar_end:  # no quote yet, so no bars
                 status.bar_end = (time // status.bar_length + 1) * status.bar_length
                 book.bars[0] = book.bars[1]
-            status.clock = time
+        status.clock = max(status.clock, time)
         if i == n:
             break
         if 4 * status.n_orders > len(book.orders):
             return i, ORDERS_FULL
-        if max(book.n_rungs[BIDS], book.n_rungs[ASKS]) + 4 > book.ladders.shape[1]:
-            return i, LADDER_FULL
-        status.late_events += time < status.clock and events.kind[i] != SHOWN
-        is_very_late = status.clock - time > VERY_LATE_SECONDS * SECOND
-        status.n_very_late = (status.n_very_late + 1) * is_very_late
-        if status.n_very_late > MAX_VERY_LATE:
-            return i - MAX_VERY_LATE, NOT_IN_ORDER
-        status.n_applied += events.kind[i] != SHOWN
-        apply_event(
-            book, events.kind[i], events.side[i], events.order[i],
-            events.price[i], events.size[i], events.filled[i],
-        )  # fmt: skip
+        if status.free_level == NO_LEVEL:
+            return i, LEVELS_FULL
+        kind, order = events.kind[i], (events.side[i], events.order[i], events.price[i])
+        if time < status.clock:
+            status.late_events += kind != SHOWN
+        if status.clock - time <= VERY_LATE_SECONDS * SECOND:
+            status.n_very_late = 0
+        else:
+            status.n_very_late += 1
+            if status.n_very_late > MAX_VERY_LATE:
+                return i - MAX_VERY_LATE, NOT_IN_ORDER
+        status.n_seen += 1
+        status.n_applied += kind != SHOWN
+        # Each call is inlined, so the two commonest kinds get copies with no other kind's tests.
+        if kind == ADD:
+            apply_event(book, ADD, *order, events.size[i], 0.0)
+        elif kind == DELETE:
+            apply_event(book, DELETE, *order, events.size[i], 0.0)
+        else:
+            apply_event(book, kind, *order, events.size[i], events.filled[i])
     return n, DONE
 
 
@@ -66,8 +83,8 @@ def _observe(book: Book, now: int) -> None:
             status.is_sound = False
             return
         ladder.evict_stale(book)
-    status.crossed_since, status.n_crossers = LONG_AGO, 0
-    status.is_sound = book.n_rungs[BIDS] > 0 and book.n_rungs[ASKS] > 0
+    status.crossed_since, status.n_crossers, status.is_stirred = LONG_AGO, 0, False
+    status.is_sound = book.n_levels[BIDS] > 0 and book.n_levels[ASKS] > 0
     if not status.is_sound:
         return
     bid, ask = ladder.best_level(book, BIDS), ladder.best_level(book, ASKS)
@@ -100,14 +117,15 @@ def _close_bar(book: Book) -> None:
     status.bar_end += status.bar_length
     bar, next_depth = book.bars[status.n_bars], book.depth[status.n_bars]
     bar.mid_open = bar.mid_high = bar.mid_low = (status.bid + status.ask) / 2
+    # With no event since the last sound bar, the depth that it left here still holds.
+    is_new = status.is_sound and status.depth_at != status.n_seen
+    status.depth_at = status.n_seen if is_new else status.depth_at
     for side in range(2):
-        place = book.n_rungs[side] - 1
+        level = ladder.best_level(book, side)
         for k in range(depth.shape[2]):
-            if status.is_sound:
-                while place >= 0 and not ladder.level_at(book, side, place).n_orders:
-                    place -= 1
-                level = ladder.level_at(book, side, place)
-                depth[side, 0, k] = abs(level.key) if place >= 0 else depth[side, 0, k - 1]
-                depth[side, 1, k] = level.size if place >= 0 else 0.0
-                place -= 1
+            if is_new:
+                is_there = k < book.n_levels[side]
+                if k and is_there:
+                    level = book.levels[ladder.next_below(book, side, level.key)]
+                depth[side, 0, k], depth[side, 1, k] = abs(level.key), level.size * is_there
             next_depth[side, 0, k], next_depth[side, 1, k] = depth[side, 0, k], depth[side, 1, k]

@@ -79,6 +79,7 @@ def _apply_to_order(
     if has_moved and is_flow and ladder.crosses(book, key):
         order.crossed_at = status.clock
         status.n_crossers += is_new
+        status.is_stirred = True
     is_taker = np.isnan(key) or status.clock - order.crossed_at <= status.settle
     if kind == ev.MATCH:
         _count_match(status, bar, side, before - after if np.isnan(filled) else filled, is_taker)

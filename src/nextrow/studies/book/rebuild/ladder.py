@@ -1,13 +1,27 @@
-"""The book itself: a table of orders, and a sorted ladder of price levels for each side."""
+"""The book itself: a table of orders, and a ring of price levels for each side.
+
+A level hangs in the ring's bucket for its price, so it comes and goes with no search or sorting.
+Only the next level down is looked for, by walking round the ring (a calendar queue).
+"""
 
 from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from nextrow.studies.book.rebuild.state import ASKS, BIDS, Book, rebuild_kernel, step
+from nextrow.studies.book.rebuild.state import (
+    ASKS,
+    BIDS,
+    N_BUCKETS,
+    NO_LEVEL,
+    Book,
+    rebuild_kernel,
+    step,
+)
 
 _U = np.uint64
+# A bucket holds the prices that agree in their first 18 bits, so the ring spans about a fifth.
+_FINER_BITS = 52 - 18
 
 
 @step
@@ -51,110 +65,137 @@ def side_of(key: float) -> Any:
 
 
 @step
-def level_at(book: Book, side: Any, place: int) -> Any:
-    return book.levels[side, _U(book.ladders[side, _U(max(place, 0))].level)]
-
-
-@step
 def best_level(book: Book, side: Any) -> Any:
-    return level_at(book, side, book.n_rungs[side] - 1)
-
-
-@step
-def best_key(book: Book, side: Any) -> float:
-    n = book.n_rungs[side]
-    return book.ladders[side, _U(n - 1)].key if n else -np.inf
+    return book.levels[_U(book.best[side])]
 
 
 @step
 def crosses(book: Book, key: float) -> bool:
     """Whether an order at this key would trade at once."""
-    return key + best_key(book, side_of(-key)) >= 0
+    return key + best_level(book, side_of(-key)).key >= 0
 
 
 @step
 def is_crossed(book: Book) -> bool:
-    return best_key(book, BIDS) + best_key(book, ASKS) >= 0
+    return best_level(book, BIDS).key + best_level(book, ASKS).key >= 0
 
 
 @step
-def _place_of(ladder: np.ndarray, n: int, key: float) -> int:
-    """How many rungs are worse than this key. The search has no branch to mispredict."""
-    low = 0
-    while n >= 4:
-        quarter = n >> 2
-        n_worse = 0
-        for k in range(1, 4):
-            n_worse += ladder[_U(low + k * quarter - 1)].key < key
-        low, n = low + n_worse * quarter, n - 3 * quarter
-    n_worse = 0
-    for k in range(3):
-        n_worse += (k < n) & (ladder[_U(low + k)].key < key)
-    return low + n_worse
+def _rank(key: float) -> int:
+    """A whole number that never falls as the key rises."""
+    bits = np.float64(key).view(np.int64)
+    return (bits >> _FINER_BITS) ^ ((bits >> 63) & (2 ** (63 - _FINER_BITS) - 1))
+
+
+@step
+def _bucket(rank: int) -> Any:
+    return _U(rank & (N_BUCKETS - 1))
+
+
+@step
+def next_below(book: Book, side: Any, key: float) -> int:
+    """The best level that is worse than this key, or `NO_LEVEL`."""
+    levels, found, rank = book.levels, NO_LEVEL, _rank(key)
+    lowest = rank - N_BUCKETS
+    while rank > lowest:
+        word = book.filled[side, _bucket(rank) >> _U(6)] << _U(63 - (rank & 63))
+        if not word:
+            rank = (rank | 63) - 64
+            continue
+        rank -= np.int64(leading_zeros(word))
+        index = book.buckets[side, _bucket(rank)]
+        while index != NO_LEVEL:
+            level = levels[_U(index)]
+            # A level of another turn of the ring must wait for that turn.
+            if levels[_U(found)].key < level.key < key and _rank(level.key) == rank:
+                found = index
+            index = level.next
+        if found != NO_LEVEL:
+            return found
+        rank -= 1
+    for index in range(len(levels)):
+        level = levels[_U(index)]
+        if (
+            level.n_orders
+            and side_of(level.key) == side
+            and levels[_U(found)].key < level.key < key
+        ):
+            found = index
+    return found
 
 
 @step
 def join_level(book: Book, order: Any) -> None:
-    status, side = book.status[0], side_of(order.key)
-    ladder, levels, n = book.ladders[side], book.levels[side], book.n_rungs[side]
-    place = _place_of(ladder, n, order.key)
-    if (place == n) | (ladder[_U(place)].key != order.key):
-        # Rungs move up by one as far as the first hole, whose level the new rung takes over.
-        hole, key, index = place, order.key, 0
-        while True:
-            rung = ladder[_U(hole)]
-            key, index, rung.key, rung.level = rung.key, rung.level, key, index
-            if not levels[_U(index)].n_orders:
-                break
-            hole += 1
-        ladder[_U(place)].level = index
-        book.n_rungs[side] = max(n, hole + 1)
-    order.level = ladder[_U(place)].level
-    level = levels[_U(order.level)]
+    status, levels, key = book.status[0], book.levels, order.key
+    side, bucket = side_of(key), _bucket(_rank(key))
+    index = first = book.buckets[side, bucket]
+    while index != NO_LEVEL and levels[_U(index)].key != key:
+        index = levels[_U(index)].next
     status.n_changes += 1
-    is_new = level.n_orders == 0
-    level.size = order.size if is_new else level.size + order.size
-    level.born = order.born = status.n_changes if is_new else level.born
-    level.key, level.touched = order.key, status.n_changes
+    if index == NO_LEVEL:
+        index = book.buckets[side, bucket] = status.free_level
+        book.filled[side, bucket >> _U(6)] |= _U(1) << (bucket & _U(63))
+        book.n_levels[side] += 1
+        level = levels[_U(index)]
+        status.free_level, level.next = level.next, first
+        level.key, level.size, level.born = key, 0.0, status.n_changes
+        if key > best_level(book, side).key:
+            book.best[side] = index
+    level = levels[_U(index)]
+    order.level, order.born, level.touched = index, level.born, status.n_changes
+    level.size += order.size
     level.n_orders += 1
+    status.is_stirred |= index == book.best[side]
 
 
 @step
 def leave_level(book: Book, order: Any) -> None:
     """Take an order off its level, unless that was evicted."""
-    side = side_of(order.key)
-    level = book.levels[side, _U(order.level)]
+    level, side = book.levels[_U(order.level)], side_of(order.key)
     if level.born == order.born:
+        book.status[0].is_stirred |= order.level == book.best[side]
         level.size -= order.size
         level.n_orders -= 1
-        _trim(book, side)
+        if not level.n_orders:
+            _remove(book, side, order.level)
 
 
 @step
-def _trim(book: Book, side: Any) -> None:
-    """The best rung is never a hole."""
-    while book.n_rungs[side] and not best_level(book, side).n_orders:
-        book.n_rungs[side] -= 1
+def _remove(book: Book, side: Any, index: int) -> None:
+    status, level = book.status[0], book.levels[_U(index)]
+    bucket = _bucket(_rank(level.key))
+    before = book.buckets[side, bucket]
+    if before == index:
+        book.buckets[side, bucket] = level.next
+        book.filled[side, bucket >> _U(6)] ^= _U(level.next == NO_LEVEL) << (bucket & _U(63))
+    else:
+        while book.levels[_U(before)].next != index:
+            before = book.levels[_U(before)].next
+        book.levels[_U(before)].next = level.next
+    level.n_orders = level.born = 0
+    level.next, status.free_level = status.free_level, index
+    book.n_levels[side] -= 1
+    if index == book.best[side]:
+        book.best[side] = next_below(book, side, level.key) if book.n_levels[side] else NO_LEVEL
 
 
 @step
 def evict_stale(book: Book) -> None:
     """Uncross the book. Of two levels that cross, the one heard of longer ago has lost a delete."""
     while is_crossed(book):
-        bid, ask = best_level(book, BIDS), best_level(book, ASKS)
-        side, stale = (BIDS, bid) if bid.touched < ask.touched else (ASKS, ask)
-        book.status[0].evicted_orders += stale.n_orders
-        stale.n_orders = stale.born = 0
-        _trim(book, side)
+        side = _U(BIDS if best_level(book, BIDS).touched < best_level(book, ASKS).touched else ASKS)
+        book.status[0].evicted_orders += best_level(book, side).n_orders
+        _remove(book, side, book.best[side])
 
 
 @step
 def clear(book: Book) -> None:
-    for side in range(2):
-        for place in range(book.n_rungs[side]):
-            level_at(book, side, place).n_orders = 0
-        book.n_rungs[side] = 0
-    if book.status[0].n_orders:
+    status = book.status[0]
+    book.best[BIDS] = book.best[ASKS] = NO_LEVEL
+    if status.n_orders:
+        for index in range(len(book.levels)):
+            if book.levels[index].n_orders:
+                _remove(book, side_of(book.levels[index].key), index)
         for slot in range(len(book.orders)):
             book.orders[slot].size = 0.0
-    book.status[0].n_orders = 0
+    status.n_orders, status.is_stirred = 0, True

@@ -10,14 +10,13 @@ from nextrow.studies.book.events import Events, Feed
 from nextrow.studies.book.rebuild import clock
 from nextrow.studies.book.rebuild.ladder import insert_orders
 from nextrow.studies.book.rebuild.state import (
-    ASKS,
     BAR,
-    BIDS,
     LEVEL,
     LONG_AGO,
+    N_BUCKETS,
+    NO_LEVEL,
     ORDER,
     REPAIRS,
-    RUNG,
     STATUS,
     Book,
 )
@@ -42,9 +41,11 @@ class Replay:
         self._feed, self._bar_length = feed, settings.bar_ms * 10**6
         self._book = Book(
             status=np.zeros(1, STATUS),
-            levels=np.zeros((2, _FIRST_CAPACITY), LEVEL),
-            ladders=_empty_ladders(_FIRST_CAPACITY),
-            n_rungs=np.zeros(2, np.int64),
+            levels=np.zeros(1, LEVEL),
+            buckets=np.full((2, N_BUCKETS), NO_LEVEL, np.int32),
+            filled=np.zeros((2, N_BUCKETS // 64), np.uint64),
+            best=np.full(2, NO_LEVEL),
+            n_levels=np.zeros(2, np.int64),
             orders=np.zeros(_FIRST_CAPACITY, ORDER),
             ended=np.full(_N_ENDED_IDS, LONG_AGO),
             bars=np.zeros(_BARS_AT_ONCE + 1, BAR),
@@ -56,6 +57,7 @@ class Replay:
         status["settle"], status["quiet"] = settle * SECOND, settings.quiet_seconds * SECOND
         for name in ("clock", "bar_end", "crossed_since", "matched_at"):
             status[name] = LONG_AGO
+        status["is_stirred"], self._book.levels["key"][NO_LEVEL] = True, -np.inf
 
     def __iter__(self) -> Iterator[RawBars]:
         """All bars of the feed. The last holds what there is of its second."""
@@ -86,14 +88,15 @@ class Replay:
                 yield self._take_bars()
             elif reason == clock.ORDERS_FULL:
                 self._forget_evicted()
-            elif reason == clock.LADDER_FULL:
-                self._close_holes()
+            elif reason == clock.LEVELS_FULL:
+                self._add_levels()
             else:
                 raise self._feed.error(_CLOCK_FAULTS[reason], int(events.line[max(start, 0)]))
 
     def levels(self, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
         """Price, size and number of orders of the best bids and asks now, as (n, 3) arrays."""
-        bids, asks = (self._side(side)[::-1][:n_levels] for side in (BIDS, ASKS))
+        levels = np.sort(self._book.levels[self._book.levels["n_orders"] > 0], order="key")[::-1]
+        bids, asks = (levels[side * levels["key"] > 0][:n_levels] for side in (1, -1))
         return (
             np.column_stack([bids["key"], bids["size"], bids["n_orders"]]),
             np.column_stack([-asks["key"], asks["size"], asks["n_orders"]]),
@@ -107,11 +110,6 @@ class Replay:
     def repairs(self) -> dict[str, int]:
         return {name: int(self._status[name]) for name in REPAIRS}
 
-    def _side(self, side: int) -> np.ndarray:
-        book = self._book
-        levels = book.levels[side, book.ladders[side, : book.n_rungs[side]]["level"]]
-        return levels[levels["n_orders"] > 0]
-
     def _take_bars(self) -> RawBars:
         book, n = self._book, self._status["n_bars"]
         closed = RawBars(book.bars[:n].copy(), book.depth[:n].copy())
@@ -124,29 +122,18 @@ class Replay:
         """Hash the orders that are left into a table of the right size."""
         book = self._book
         orders = book.orders[book.orders["size"] > 0]
-        born = book.levels["born"][np.where(orders["key"] > 0, BIDS, ASKS), orders["level"]]
-        orders = orders[orders["born"] == born]
+        orders = orders[orders["born"] == book.levels["born"][orders["level"]]]
         table = np.zeros(max(_FIRST_CAPACITY, 1 << (6 * len(orders)).bit_length()), ORDER)
         insert_orders(orders, table)
         self._status["n_orders"], self._book = len(orders), book._replace(orders=table)
 
-    def _close_holes(self) -> None:
-        """If that leaves the ladders more than half full, double them."""
-        book, capacity = self._book, self._book.levels.shape[1]
-        for side, ladder in enumerate(book.ladders):
-            is_hole = book.levels[side]["n_orders"][ladder["level"]] == 0
-            ladder[:] = ladder.take(is_hole.argsort(kind="stable"))
-            book.n_rungs[side] = capacity - is_hole.sum()
-        if 2 * book.n_rungs.max() > capacity:
-            levels, ladders = np.zeros((2, 2 * capacity), LEVEL), _empty_ladders(2 * capacity)
-            levels[:, :capacity], ladders[:, :capacity] = book.levels, book.ladders
-            self._book = book._replace(levels=levels, ladders=ladders)
-
-
-def _empty_ladders(capacity: int) -> np.ndarray:
-    ladders = np.zeros((2, capacity), RUNG)
-    ladders["level"] = np.arange(capacity)
-    return ladders
+    def _add_levels(self) -> None:
+        """Double the levels, and chain the new ones as free."""
+        n = len(self._book.levels)
+        more = np.zeros(n, LEVEL)
+        more["next"] = [*range(n + 1, 2 * n), NO_LEVEL]
+        self._status["free_level"] = n
+        self._book = self._book._replace(levels=np.concatenate([self._book.levels, more]))
 
 
 _TOO_LONG = (

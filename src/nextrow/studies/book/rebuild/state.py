@@ -14,10 +14,12 @@ rebuild_kernel = entry_kernel_using(*sorted(_HERE.glob("*.py")), _HERE.parent / 
 
 BIDS, ASKS = 0, 1
 LONG_AGO = -(2**62)
+N_BUCKETS = 1 << 16
+NO_LEVEL = 0  # the first of `Book.levels`, whose key is worse than any
 
 
 def step(function: Callable[..., Any]) -> Any:
-    """`kernel`, always inlined: a call would copy the sixty words that describe a `Book`."""
+    """`kernel`, always inlined: a call would copy the eighty words that describe a `Book`."""
     compiled = kernel(function)
     compiled.targetoptions["forceinline"] = True
     return compiled
@@ -30,8 +32,7 @@ def _record(whole: str, real: str) -> np.dtype:
 
 # A key is the price of a bid, or minus that of an ask, so that on both sides higher is better.
 # `born` numbers the levels. An order whose level has another number now was evicted with it.
-LEVEL = _record("born touched n_orders", "key size")
-RUNG = _record("level", "key")
+LEVEL = _record("born touched n_orders next", "key size")
 # `owed` has traded, but the feed has yet to take it off. A size of 0 is a free slot.
 ORDER = _record("id born level crossed_at", "key size owed")
 
@@ -55,7 +56,10 @@ REPAIRS = {
 STATUS = _record(
     "bar_length settle quiet reuses_ids "  # settings, with times in nanoseconds
     "clock bar_end n_bars n_applied n_very_late n_snapshots n_orders n_changes "
-    "in_snapshot is_halted is_sound crossed_since n_crossers matched_at " + " ".join(REPAIRS),
+    "is_stirred "  # whether a best level may have changed since the quote was taken
+    "n_seen depth_at "  # events so far, and when the depth was last taken
+    "free_level in_snapshot is_halted is_sound crossed_since n_crossers matched_at "
+    + " ".join(REPAIRS),
     "bid ask bid_size ask_size unpaired",
 )
 
@@ -64,11 +68,12 @@ class Book(NamedTuple):
     """
     Attributes
     ----------
-    levels : (2, capacity) LEVEL
-        Each side's price levels. They never move, so an order finds its own with no search.
-    ladders : (2, capacity) RUNG
-        Each level has a rung. The first `n_rungs` are in order of key, with the best last. A level
-        that empties stays as a hole, so that a new one moves only its neighbours.
+    levels : (capacity,) LEVEL
+        `next` is another level of the same bucket, or for a free one the next that is free.
+    buckets, filled : (2, N_BUCKETS) and (2, N_BUCKETS / 64) arrays
+        Each side's ring: a bucket's first level, and a bit for each bucket that has one.
+    best, n_levels : (2,) arrays
+        Each side's best level, and how many it has.
     orders : (capacity,) ORDER
         A hash table with linear probing.
     ended : int64 array
@@ -82,8 +87,10 @@ class Book(NamedTuple):
 
     status: np.ndarray
     levels: np.ndarray
-    ladders: np.ndarray
-    n_rungs: np.ndarray
+    buckets: np.ndarray
+    filled: np.ndarray
+    best: np.ndarray
+    n_levels: np.ndarray
     orders: np.ndarray
     ended: np.ndarray
     bars: np.ndarray
