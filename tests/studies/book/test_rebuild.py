@@ -59,7 +59,7 @@ def test_thousands_of_levels_equal_a_dict_of_orders():
         assert book.query("side == 'bid'")["price"].is_monotonic_decreasing
 
 
-@pytest.mark.parametrize("step", [1e-8, 1e-4, 0.25, 3])
+@pytest.mark.parametrize("step", [1e-8, 1e-4, 0.25, 3.0])
 def test_depth_is_in_order_however_close_or_far_the_prices_are(bars_of, step):
     """The levels share one bucket of the ring, lie in many, or lie whole turns of it apart."""
     rng, live, rows, expected = np.random.default_rng(0), {}, [], []
