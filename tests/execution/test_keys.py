@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import nextrow
-from nextrow.execution.jobs import Job, Spec
+from nextrow.execution.jobs import Job
 from nextrow.execution.library_digests import imported_files
 from nextrow.execution.processes import call_apart
+from nextrow.execution.specs import Goal, Spec
 from nextrow.execution.tasks import Call
 from nextrow.model_selection.folds import Span
 
@@ -16,7 +17,15 @@ PACKAGE = Path(nextrow.__file__).parent
 def test_the_key_covers_each_file_that_a_job_runs_and_no_report(narrow):
     store = nextrow.load_data(narrow)
     learner, days = nextrow.LightGBM(rounds=2, transforms=["standardize"]), Span(0, 50)
-    spec = Spec(store.fingerprint, learner, "classification", 0, days, valid=days, export=True)
+    spec = Spec(
+        store.fingerprint,
+        learner,
+        Goal("classification", "log", ("resp",)),
+        0,
+        days,
+        valid=days,
+        export=True,
+    )
     job = Job("trees", "", spec, store.folder, Path("job").absolute())
 
     def files_run(n_threads, report):

@@ -108,11 +108,14 @@ def test_fine_tuning_earns_what_the_labels_do_not_show(kind, objective):
     train, gain = examples(np.full(len(X), 0.5), gain=X[:, 1] + 0.2), X[:, 1] + 0.2
     tuning = {"every": 1, "objective": objective, "learning_rate_share": 0.5, "sharpness": 2}
 
-    def profit(**options):
-        fitted = LEARNERS[kind](**SMALL, **options).fit(Training(train))
-        return gain @ (fitted.predict(X)[:, 0] > 0.5)
-
-    assert profit(fine_tuning=tuning) > max(profit(), 1.5 * gain.sum())
+    plain, tuned = (
+        LEARNERS[kind](**SMALL, fine_tuning=each).fit(Training(train)).predict(X)[:, 0]
+        for each in (None, tuning)
+    )
+    assert np.corrcoef(tuned, gain)[0, 1] > max(0.4, np.corrcoef(plain, gain)[0, 1] + 0.2)
+    # The ratio is the same for actions of any size, so it orders the rows and sets no level.
+    if objective == "profit":
+        assert gain @ (tuned > 0.5) > 1.5 * gain.sum()
 
 
 @pytest.mark.parametrize("kind", ["spike_net", "spike_filter_resnet"])

@@ -57,7 +57,7 @@ def _saved_model(stored: bytes) -> Predict:
     return lambda rows: module.predict(rows).numpy()
 
 
-def _pickle(stored: bytes) -> Predict:
+def unpickled(stored: bytes) -> Any:
     """The first line names the Python whose bytecode it holds, if any. Another could crash."""
     python, _, pickled = stored.partition(b"\n")
     if python.decode() not in ("", "{}.{}".format(*sys.version_info)):
@@ -71,7 +71,7 @@ FORMATS: dict[str, Callable[[bytes], Predict]] = {
     "catboost": _catboost,
     "torchscript": _torchscript,
     "saved_model": _saved_model,
-    "pickle": _pickle,
+    "pickle": unpickled,
 }
 # The makers of the other formats say that opening one is running a program.
 DATA_ONLY_FORMATS = ("lightgbm", "xgboost", "catboost")

@@ -15,7 +15,6 @@ from nextrow.extras import require
 from nextrow.progress import Report, ignore
 from nextrow.settings import Settings
 
-_GPU_FRAMEWORKS = ("torch", "tensorflow")
 _N_RETRIES = 2
 
 
@@ -29,7 +28,7 @@ class Ray(Settings):
     cpus : int
         Cores, and so threads, for each job.
     gpus : float
-        For each job that trains a net. Trees ask for none.
+        For each job that trains a net, or a booster with `gpu` set.
     """
 
     address: str = "auto"
@@ -91,7 +90,7 @@ class RayWorkers(QueuedWorkers):
             answer = self._remote.options(
                 name=task.name,
                 num_cpus=needs.cpus,
-                num_gpus=needs.gpus if task.framework in _GPU_FRAMEWORKS else 0,
+                num_gpus=needs.gpus if task.uses_gpu else 0,
                 runtime_env={"env_vars": worker_environment(needs.cpus)},
             ).remote(sys.path, packed(task), task.log, needs.cpus)
             self._running.add(answer)

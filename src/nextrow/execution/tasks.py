@@ -22,6 +22,8 @@ from nextrow.execution.code_digests import note_worker_start
 from nextrow.progress import Report
 from nextrow.user_code import is_own
 
+GPU_FRAMEWORKS = ("torch", "tensorflow")
+
 _HOW_TO_DEBUG = "pass workers=0 or --workers 0, which runs the jobs in your own process"
 
 
@@ -38,6 +40,9 @@ class Task(Protocol):
     def framework(self) -> str: ...
 
     @property
+    def uses_gpu(self) -> bool: ...
+
+    @property
     def log(self) -> Path | None: ...
 
     def __call__(self, n_threads: int, report: Report) -> Any: ...
@@ -51,6 +56,10 @@ class Call:
     framework: str
     function: Callable[[int, Report], Any]
     log: Path | None = None
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.framework in GPU_FRAMEWORKS
 
     def __call__(self, n_threads: int, report: Report) -> Any:
         return self.function(n_threads, report)

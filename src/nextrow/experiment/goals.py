@@ -5,7 +5,7 @@ from typing import Any
 from nextrow.datasets.schema import Schema
 from nextrow.engine.columns import column_key
 from nextrow.engine.errors import SettingsError
-from nextrow.execution.jobs import Goal
+from nextrow.execution.specs import Goal
 from nextrow.experiment.config import Config
 from nextrow.metrics.metric import Metric
 

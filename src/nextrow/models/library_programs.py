@@ -3,23 +3,20 @@
 import copy
 import io
 import shutil
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.program import INPUT, Program
-from nextrow.user_code import own_modules
+from nextrow.models.pickling import pickled
 
 
 def library_program(model: Any, d_in: int, d_out: int, library: str) -> Program:
@@ -103,31 +100,13 @@ def _keras(model: Any, d_in: int) -> tuple[str, bytes]:
         return "saved_model", Path(packed).read_bytes()
 
 
-class _Pickler(cloudpickle.Pickler):
-    holds_bytecode = False
-
-    def reducer_override(self, value: Any) -> Any:
-        self.holds_bytecode |= isinstance(value, CodeType)
-        return super().reducer_override(value)
-
-
 def _pickle(predict: Any, d_in: int) -> tuple[str, bytes]:
-    """The user's own modules go in by value, since the machine that serves will not have them."""
-    stored = io.BytesIO()
-    pickler = _Pickler(stored)
-    with ExitStack() as stack:
-        for module in own_modules().values():
-            if sys.modules.get(module.__name__) is module:
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            pickler.dump(predict)
-        except Exception as error:
-            raise UnsupportedModelError(
-                f"the model can be neither compiled nor pickled: {error}"
-            ) from None
-    python = "{}.{}".format(*sys.version_info) if pickler.holds_bytecode else ""
-    return "pickle", f"{python}\n".encode() + stored.getvalue()
+    try:
+        return "pickle", pickled(predict)
+    except Exception as error:
+        raise UnsupportedModelError(
+            f"the model can be neither compiled nor pickled: {error}"
+        ) from None
 
 
 # A Keras model on its Torch backend is a Torch module too, so Keras comes first.

@@ -1,0 +1,84 @@
+"""What a job gives its model: rows, transformed as its training days decide, and their targets."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nextrow.datasets.scored_rows import scored_rows
+from nextrow.datasets.store import DayStore, release
+from nextrow.engine.errors import NextrowError
+from nextrow.execution.specs import Spec
+from nextrow.features.pipeline import fit_pipeline, transformed
+from nextrow.features.rows import KEPT_ZERO_WEIGHT
+from nextrow.features.targets import loss_weights
+from nextrow.metrics.metric import Metric
+from nextrow.model_selection.folds import Span
+from nextrow.models.learner import Examples, Fitted, Training
+
+
+class JobInputs:
+    """Making it fits the transforms and the targets. The same spec always gives the same inputs."""
+
+    def __init__(self, spec: Spec, store: DayStore) -> None:
+        self._spec, self._store, learner, goal = spec, store, spec.learner, spec.goal
+        self.train_rows = self.learning_rows(spec.train)
+        self.transforms, self.columns = fit_pipeline(learner.transforms, store, self.train_rows)
+        self._targets_of, self.n_served = learner.targets.fit(
+            store, self.train_rows, goal.task, goal.served, learner.uses_auxiliary_targets
+        )
+
+    def learning_rows(self, span: Span) -> np.ndarray:
+        """Those of these days that it trains or stops on."""
+        spec, store = self._spec, self._store
+        rows = spec.learner.rows.choose(store, store.rows(*span), spec.seed)
+        if len(rows) < 2:
+            raise NextrowError(f"days {span} leave it fewer than two rows with a label and weight")
+        return rows[: spec.most_rows]
+
+    def answered_rows(self, span: Span) -> np.ndarray:
+        return np.r_[self._store.rows(*span)][: self._spec.most_rows]
+
+    def features(self, rows: np.ndarray) -> np.ndarray:
+        return transformed(self.transforms, self._store, rows)
+
+    def examples(self, rows: np.ndarray) -> Examples:
+        store, loss_weight = self._store, self._spec.learner.loss_weight
+        weight = np.where(store.weight[rows] > 0, store.weight[rows], KEPT_ZERO_WEIGHT)
+        n_returns = None if loss_weight == "abs_resp" else 1
+        result = Examples(
+            self.features(rows),
+            self._targets_of(rows),
+            loss_weights(loss_weight, weight, store.returns[rows, :n_returns]),
+            store.date[rows],
+            (weight * store.resp[rows]).astype(np.float32),
+        )
+        for array in (store.returns, store.weight, store.date):
+            release(array)
+        return result
+
+    def training(self) -> Training:
+        spec, goal = self._spec, self._spec.goal
+        train, stop, stop_score = self.examples(self.train_rows), None, None
+        if spec.stop:
+            stop = self.examples(stop_rows := self.learning_rows(spec.stop))
+            if goal.stop_metric:
+                stop_score = _stop_score(goal.stop_metric, self._store, stop_rows)
+        return Training(
+            train, stop, spec.rounds, goal.task, spec.seed,
+            columns=self.columns, loss=goal.loss, stop_score=stop_score,
+        )  # fmt: skip
+
+    def predictions(self, fitted: Fitted, span: Span) -> np.ndarray:
+        """(n, n_served), for every row of these days."""
+        return fitted.predict(self.features(self.answered_rows(span)))[:, : self.n_served]
+
+
+def _stop_score(metric: Metric, store: DayStore, rows: np.ndarray) -> Callable[[np.ndarray], float]:
+    scored = scored_rows(store, rows)
+
+    def stop_score(score: np.ndarray) -> float:
+        answer = metric.decision.answers(score, scored.weight, scored.step)
+        value = metric.value(scored.answering(score, answer))
+        return float(np.nan_to_num(-metric.sign * value, nan=np.inf))
+
+    return stop_score
