@@ -14,7 +14,7 @@ _FILE = "model.pickle"
 
 
 class KeptModel(NamedTuple):
-    """`transforms` is their digest, which shows whether the inputs can still be made as they were."""
+    """`transforms` is a digest, which shows whether the inputs can still be made as they were."""
 
     spec: Spec
     transforms: str
