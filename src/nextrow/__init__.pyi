@@ -31,6 +31,7 @@ from .metrics.utility import utility as utility
 from .model_selection.splitter import CombinatorialPurgedSplit as CombinatorialPurgedSplit
 from .model_selection.splitter import PurgedGroupSplit as PurgedGroupSplit
 from .models.contract import check_learner as check_learner
+from .models.estimator import Estimator as Estimator
 from .models.export.compile import compile_model as compile_model
 from .models.keras.learners import AutoencoderMLP as AutoencoderMLP
 from .models.keras.learners import FilterResNet as FilterResNet

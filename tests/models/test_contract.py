@@ -14,7 +14,7 @@ from nextrow.models.registry import LEARNERS
 SMALL = {
     "width": 24, "epochs": 12, "batch_size": 100, "learning_rate": 0.04, "dropout": 0.05,
     "rounds": 150, "min_leaf_rows": 5, "feature_share": 1, "widths": [24], "d_code": 8,
-    "filter_dropout": 0.05,
+    "filter_dropout": 0.05, "estimator": "sklearn.ensemble:HistGradientBoostingRegressor",
 }  # fmt: skip
 
 each_kind = pytest.mark.parametrize("kind", LEARNERS)

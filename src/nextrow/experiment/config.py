@@ -104,6 +104,8 @@ class Config(Settings):
         Whether the bundle holds the refitted models or the folds' own.
     bundle : bool
         Without a bundle, the hold-out is scored by the frameworks, and models need not export.
+    baseline : bool
+        Whether the report holds the run against a ridge regression on the table's own columns.
     threshold : float or "out_of_fold", optional
         By default, 0.5 for classification and 0 for regression.
     threshold_side : str, optional
@@ -123,6 +125,7 @@ class Config(Settings):
     serve: Literal["refit", "folds"] = "refit"
     keep: float = Field(default=0.6, gt=0, le=1)
     bundle: bool = True
+    baseline: bool = True
     busy: Busy = Busy()
     online: Online = Online()
     threshold: float | Literal["out_of_fold"] | None = None

@@ -10,6 +10,7 @@ import numpy as np
 from nextrow.datasets.playback import play
 from nextrow.engine.bundle import Bundle
 from nextrow.execution.cluster import Backend
+from nextrow.experiment.baseline import baseline_of
 from nextrow.experiment.config import REFIT_ON_ALL_DAYS, ConfigSource
 from nextrow.experiment.evaluation import Evaluation, Service, serve
 from nextrow.experiment.out_of_fold import family_cards, fold_cards, out_of_fold
@@ -102,7 +103,9 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
         if not plan.holdout and config.serve == "refit" and bundle.decision.kind == "trade":
             spans = _in_sample_spans(bundle, scorer)
     evaluation = Evaluation(scorer, folds.answers, service, plan.holdout is not None)
+    headline = service.answers if plan.holdout else folds.answers
     record = evaluation.record(
+        baseline=baseline_of(experiment, trained.baseline, headline) if trained.baseline else None,
         in_sample_spans=spans,
         folds=fold_cards(experiment, folds, trained.by_fold),
         families=family_cards(experiment, folds),

@@ -15,10 +15,12 @@ from nextrow.execution.jobs import Job, Spec
 from nextrow.execution.tasks import Call
 from nextrow.execution.workers import Workers
 from nextrow.experiment.preparation import Experiment
+from nextrow.models.ridge import Ridge
 from nextrow.progress import Report
 
 JOBS = "jobs"
 
+_MOST_BASELINE_FEATURES = 2500  # its work grows with their square
 _LARGE_BYTES = 500e6
 _REHEARSAL: dict[str, Any] = {"rounds": 1, "stop": None, "valid": None, "most_rows": 500}
 
@@ -26,6 +28,7 @@ _REHEARSAL: dict[str, Any] = {"rounds": 1, "stop": None, "valid": None, "most_ro
 class Trained(NamedTuple):
     by_fold: list[list[Job]]
     members: list[Job]
+    baseline: list[Job]
 
 
 @dataclass(frozen=True)
@@ -68,18 +71,37 @@ class JobMaker:
             ]
         return jobs
 
+    def for_baseline(self) -> "JobMaker | None":
+        """For one ridge regression on the table's own columns, with no bundle."""
+        experiment = self.experiment
+        if (
+            not experiment.config.baseline
+            or experiment.store.features.shape[1] > _MOST_BASELINE_FEATURES
+        ):
+            return None
+        ridge = Ridge(
+            loss_weight="equal" if experiment.blender.decision.kind == "trade" else "weight"
+        )
+        changes = {"models": {"baseline": ridge}, "seeds": (0,), "serve": "refit", "bundle": False}
+        config = experiment.config.model_copy(update=changes)
+        return replace(self, experiment=replace(experiment, config=config))
+
 
 def train(maker: JobMaker, n_workers: int | None, backend: Backend) -> Trained:
     config, store, by_fold = maker.experiment.config, maker.experiment.store, maker.by_fold()
     jobs = [job for fold in reversed(by_fold) for job in fold]
+    # Beside a hold-out, the baseline needs only one fold, to choose its penalty.
+    linear, has_holdout = maker.for_baseline(), maker.experiment.plan.holdout is not None
+    baseline = [job for (job,) in linear.by_fold()][-has_holdout:] if linear else []
     with workers_for(store, len(jobs), n_workers, backend) as workers:
         rehearse([job for job in by_fold[0] if not job.is_done], config.bundle, workers)
-        finish(jobs, workers, "Training the folds")
-        if config.serve == "refit":
-            jobs = maker.refits(jobs)
-            finish(jobs, workers, "Refitting")
+        finish(jobs + baseline, workers, "Training the folds")
+        jobs = maker.refits(jobs) if config.serve == "refit" else jobs
+        baseline += linear.refits(baseline) if linear and has_holdout else []
+        finish(jobs + baseline, workers, "Refitting")
     members = [job for job in jobs if job.spec.served]
-    return Trained(by_fold, [job for f in config.models for job in members if job.family == f])
+    members = [job for family in config.models for job in members if job.family == family]
+    return Trained(by_fold, members, baseline)
 
 
 def workers_for(store: DayStore, n_jobs: int, n_workers: int | None, backend: Backend) -> Workers:

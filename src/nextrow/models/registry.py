@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import SerializeAsAny
+from pydantic import BeforeValidator, SerializeAsAny
 
 from nextrow.extras import require
+from nextrow.models.estimator import Estimator, is_estimator
 from nextrow.models.keras.learners import AutoencoderMLP, FilterResNet, PlainMLP, SpikeFilterResNet
 from nextrow.models.learner import Learner
 from nextrow.models.ridge import Ridge
@@ -18,10 +19,14 @@ LEARNERS: dict[str, type[Learner]] = {
     for learner in (
         ResidualMLP, SpikeNet, SupervisedAutoencoder, TabM, GRU, SymbolAttention,
         PlainMLP, AutoencoderMLP, FilterResNet, SpikeFilterResNet,
-        LightGBM, XGBoost, CatBoost, Ridge,
+        LightGBM, XGBoost, CatBoost, Ridge, Estimator,
     )
 }  # fmt: skip
-AnyLearner = Annotated[SerializeAsAny[Learner], by_kind(lambda: LEARNERS)]
+AnyLearner = Annotated[
+    SerializeAsAny[Learner],
+    by_kind(lambda: LEARNERS),
+    BeforeValidator(lambda model: Estimator(estimator=model) if is_estimator(model) else model),
+]
 
 
 def require_framework(name: str, learner: Learner) -> None:

@@ -12,7 +12,7 @@ from nextrow.metrics.scored import Scored
 from nextrow.report import plots
 from nextrow.report.page import Page, show
 from nextrow.report.run_record import BundleFacts, DataFacts, RunRecord, UpdatesChoice
-from nextrow.report.run_summary import describe_online, describe_spans
+from nextrow.report.run_summary import describe_baseline, describe_online, describe_spans
 
 
 class Shown(NamedTuple):
@@ -70,6 +70,8 @@ def add_headline(page: Page, record: RunRecord, shown: Shown) -> None:
         alt = f"The gain in {card.title} over no skill, added up day by day"
         page.plot(lambda axes: plots.plot_gains(axes, *shown[:3]), alt, 3.4)
     page.text(f"Over all these days: {card.describe()}.")
+    if record.baseline:
+        page.text(describe_baseline(record.baseline, card))
     if card.daily_excess_profit:
         low, mean, high = card.daily_excess_profit
         page.text(

@@ -35,6 +35,13 @@ class FoldCard(Card):
     rounds: dict[str, int]
 
 
+class Baseline(Record):
+    """A ridge regression on the headline's days. A low `p_value` says that the run beats it."""
+
+    card: Card
+    p_value: float | None
+
+
 class DailyMerits(Record):
     """`Metric.merits` of each day, so that runs can be paired without their metric's code."""
 
@@ -130,6 +137,7 @@ class RunRecord(Record):
     data: DataFacts
     holdout: Card | None
     out_of_fold: Card
+    baseline: Baseline | None = None
     in_sample_spans: Spans | None = None
     folds: list[FoldCard] = Field(default_factory=list)
     families: dict[str, Card] = Field(default_factory=dict)

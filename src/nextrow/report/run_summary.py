@@ -1,7 +1,24 @@
 """A run in a few lines."""
 
+from nextrow.metrics.card import Card
+from nextrow.metrics.skill import SIGNIFICANCE
 from nextrow.report.result import Summary
-from nextrow.report.run_record import RunRecord, Selection, Spans, UpdatesChoice
+from nextrow.report.run_record import Baseline, RunRecord, Selection, Spans, UpdatesChoice
+
+
+def describe_baseline(baseline: Baseline, card: Card) -> str:
+    linear, p_value = baseline.card, baseline.p_value
+    text = (
+        f"Ridge regression on the table's own columns has {card.title} {card.shown(linear.score)}."
+    )
+    if card.score is None or linear.score is None:
+        return text
+    lead = (card.score - linear.score) * (1 if card.higher_is_better else -1)
+    if lead <= 0:
+        return f"{text} The ensemble is {'behind' if lead else 'level with'} it."
+    size = "more" if p_value is not None and p_value < SIGNIFICANCE else "no more"
+    how = "" if p_value is None else f", by {size} than luck explains"
+    return f"{text} The ensemble is ahead of it{how} ({_odds(p_value)})."
 
 
 def describe_spans(spans: Spans) -> str:
@@ -50,6 +67,8 @@ def summary_of(record: RunRecord) -> Summary:
         (label, f"days {card.first_day}-{card.last_day}: {card.describe()}"),
         ("Verdict", card.verdict()),
     ]
+    if record.baseline:
+        entries.append(("Baseline", describe_baseline(record.baseline, card)))
     if record.selection:
         entries.append(("Selected", describe_selection(record.selection)))
     if record.online:
