@@ -87,8 +87,8 @@ class KerasSequenceTrainer(SequenceTrainer, KerasTrainer):
 
         def forward(*arrays: np.ndarray) -> np.ndarray:
             first = self.window.recall(number, d_state)
-            passes[:] = [Unrolled(cell, *map(np.array, arrays), self.window.previous, first)]
-            self.window.remember(number, passes[0].states[self.window.last_rows])
+            passes[:] = [Unrolled(cell, *map(np.array, arrays), self.window.lanes.previous, first)]
+            self.window.remember(number, passes[0].states[self.window.lanes.last_rows])
             return passes[0].states
 
         def gradients(d_states: Any) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrow.engine.errors import NextrowError
+from nextrow.engine.lanes import seats_of
 from nextrow.engine.program import Program
 from nextrow.engine.unrolled import Unrolled
 from nextrow.models.export.from_torch import torch_program
@@ -100,8 +101,8 @@ class _InWindow:
         # On a CPU, Torch's own layers spend most of a backward pass outside the matrix products.
         if rows.is_cpu and torch.is_grad_enabled():
             given = functional.linear(rows, w_in, b_in).float()
-            states = _Unrolled.apply(given, weight, bias, cell, window.previous, first)
-            last = states.detach().numpy()[window.last_rows]
+            states = _Unrolled.apply(given, weight, bias, cell, window.lanes.previous, first)
+            last = states.detach().numpy()[window.lanes.last_rows]
         else:
             states, last = self._by_torch(cell, rows, weights, first)
         window.remember(self._n_layers, last)
@@ -122,8 +123,8 @@ class _InWindow:
         return packed[places.argsort()], states[np.argsort(lanes)]
 
     def attend(self, triples: Tensor, n_heads: int) -> Tensor:
-        seats = torch.from_numpy(self._window.seats).to(triples.device)
-        if self._window.seats.all():
+        seats = torch.from_numpy(seats_of(self._window.step)).to(triples.device)
+        if seats.all():
             return attend(triples.unflatten(0, seats.shape), n_heads).flatten(0, 1)
         seated = triples.new_zeros(*seats.shape, triples.shape[1]).index_put((seats,), triples)
         return attend(seated, n_heads, seats)[seats]

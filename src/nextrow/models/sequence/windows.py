@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextrow.engine.lanes import Lanes, run_starts
 from nextrow.models.learner import RowKeys
 
 # The order is worked out for so many rows at a time, and they fit the system's cache of a file.
@@ -38,13 +39,6 @@ class Memory:
         return self._tables[layer]
 
 
-class _Lanes(NamedTuple):
-    names: np.ndarray
-    lengths: np.ndarray
-    rows: np.ndarray  # lane after lane, each in time order
-    ends: np.ndarray
-
-
 @dataclass(frozen=True)
 class Window:
     """The rows of one batch. Each lane's are in time order, and each step's lie side by side."""
@@ -55,45 +49,24 @@ class Window:
     memory: Memory
 
     @cached_property
-    def _lanes(self) -> _Lanes:
-        rows = np.argsort(self.lane, kind="stable")
-        starts = _run_starts(self.lane[rows])
-        lengths = np.diff(starts, append=len(rows))
-        return _Lanes(self.lane[rows[starts]], lengths, rows, starts + lengths - 1)
-
-    @cached_property
-    def previous(self) -> np.ndarray:
-        """For each row, the place of its lane's row before, or `~k` if it starts the k-th lane."""
-        lanes, previous = self._lanes, np.empty(len(self.rows), np.int64)
-        previous[lanes.rows[1:]] = lanes.rows[:-1]
-        previous[lanes.rows[lanes.ends - lanes.lengths + 1]] = ~np.arange(len(lanes.names))
-        return previous
-
-    @property
-    def last_rows(self) -> np.ndarray:
-        return self._lanes.rows[self._lanes.ends]
+    def lanes(self) -> Lanes:
+        return Lanes(self.lane)
 
     @cached_property
     def packing(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As Torch packs sequences: the rows' order, the lanes' order, and each position's size."""
-        lanes = self._lanes
+        lanes = self.lanes
         longest_first = np.argsort(-lanes.lengths, kind="stable")
         rank = np.repeat(np.argsort(longest_first), lanes.lengths)
         position = _places_in_runs(lanes.lengths)
         return lanes.rows[np.lexsort((rank, position))], longest_first, np.bincount(position)
 
-    @cached_property
-    def seats(self) -> np.ndarray:
-        """(n_steps, most symbols): whether a row sits there. The rows fill it in their order."""
-        sizes = np.diff(_run_starts(self.step), append=len(self.step))
-        return np.arange(sizes.max()) < sizes[:, None]
-
     def recall(self, layer: int, d_state: int) -> np.ndarray:
         """The state that each lane starts this batch in. Layers are numbered as they are called."""
-        return self.memory.table(layer, d_state)[self._lanes.names]
+        return self.memory.table(layer, d_state)[self.lanes.names]
 
     def remember(self, layer: int, states: np.ndarray) -> None:
-        self.memory.table(layer, states.shape[1])[self._lanes.names] = states
+        self.memory.table(layer, states.shape[1])[self.lanes.names] = states
 
 
 def grid_window(n_symbols: int, n_steps: int) -> Window:
@@ -122,7 +95,7 @@ def windows(
             memory = Memory(lane.max() + 1)
         if reach.across:
             run, position = stretch, _numbered(step)
-            position -= position[_run_starts(run)][run]
+            position -= position[run_starts(run)][run]
         else:
             run = np.unique(lane, return_inverse=True)[1]
             position = np.empty(len(rows), np.int64)
@@ -132,18 +105,18 @@ def windows(
         n_tracks = max(1, round(n_rows / n_steps * lengths.sum() / len(rows)))
         wave = _starts_on_tracks(lengths, n_tracks, rng)[run] + position
         order = np.argsort(wave, kind="stable")
-        for batch in np.split(order, _run_starts(wave[order] // n_steps)[1:]):
+        for batch in np.split(order, run_starts(wave[order] // n_steps)[1:]):
             yield Window(rows[batch], lane[batch], step[batch], memory)
 
 
 def _parts(day: np.ndarray, rng: np.random.Generator | None) -> Iterator[np.ndarray]:
     """The rows of some whole days, in time order. With `rng`, the days come from all over."""
-    starts = _run_starts(day)
+    starts = run_starts(day)
     sizes = np.diff(starts, append=len(day))
     order = rng.permutation(len(starts)) if rng else np.arange(len(starts))
     n_parts = -(-len(day) // _PART_ROWS)
     part = (sizes[order].cumsum() - sizes[order]) * n_parts // len(day)
-    for days in map(np.sort, np.split(order, _run_starts(part)[1:])):
+    for days in map(np.sort, np.split(order, run_starts(part)[1:])):
         yield np.repeat(starts[days], sizes[days]) + _places_in_runs(sizes[days])
 
 
@@ -151,12 +124,8 @@ def _starts_on_tracks(lengths: np.ndarray, n_tracks: int, rng: np.random.Generat
     order, starts = rng.permutation(len(lengths)), np.empty_like(lengths)
     before = lengths[order].cumsum() - lengths[order]
     track = _numbered((2 * before + lengths[order]) * n_tracks // (2 * lengths.sum()))
-    starts[order] = before - before[_run_starts(track)][track]
+    starts[order] = before - before[run_starts(track)][track]
     return starts
-
-
-def _run_starts(values: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.append(True, values[1:] != values[:-1]))
 
 
 def _numbered(values: np.ndarray) -> np.ndarray:

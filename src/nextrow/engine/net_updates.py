@@ -1,0 +1,77 @@
+"""Gradient steps on all layers of a net, from the newest labels."""
+
+from __future__ import annotations
+
+import copy
+from typing import Callable, NamedTuple
+
+import numpy as np
+
+from .gradients import Pass, States
+from .lanes import run_starts
+from .lessons import DroppedUpdate, Lesson, Objective
+from .program import Program
+
+# A pass holds every layer's values for so many rows, and a gradient goes no further back.
+_PASS_ROWS = 4096
+# Adam's. Days come seldom and the newest matters most, so little momentum is kept.
+_MOMENTUM, _SQUARES_KEPT, _EPSILON = 0.5, 0.99, 1e-8
+# A step that makes its own rows' loss this much worse has overshot.
+_MOST_LOSS_RATIO = 1.1
+
+
+class GradientSteps(NamedTuple):
+    """So many steps of Adam, each on all the rows whose labels have just been revealed."""
+
+    learning_rate: float
+    n_steps: int
+
+
+class NetUpdater:
+    """A net as it has been updated so far. `taught` leaves it as it is, and gives the next one."""
+
+    def __init__(self, model: Program, settings: GradientSteps, objective: Objective) -> None:
+        self.model, self._settings, self._objective = model, settings, objective
+        self._moments: dict[tuple[int, str], tuple[np.ndarray, np.ndarray]] = {}
+        self._n_steps = 0
+        self._states: States = {}
+
+    def taught(self, lesson: Lesson, check_time: Callable[[], None]) -> NetUpdater:
+        starts = run_starts(lesson.day + 1j * lesson.time)
+        cuts = starts[run_starts(starts // _PASS_ROWS)].tolist()
+        parts = [lesson.take(slice(*pair)) for pair in zip(cuts, [*cuts[1:], None])]
+        objective, learned, losses = self._objective, copy.copy(self), []
+        unit = lesson.weight.sum() * objective.spread**2
+        for _ in range(self._settings.n_steps):
+            states, total = dict(self._states), {}  # type: ignore[var-annotated]
+            for part in parts:
+                check_time()
+                forward = Pass(learned.model, part, states)
+                error = forward.answers - part.label
+                losses.append(objective.total(error, part.weight))
+                found = forward.gradients(objective.pulls(error) * part.weight / unit)
+                total = {name: total.get(name, 0) + gradient for name, gradient in found.items()}
+            learned._step(total)
+        error = Pass(learned.model, parts[0], dict(self._states)).answers - parts[0].label
+        if not objective.total(error, parts[0].weight) <= _MOST_LOSS_RATIO * losses[0]:
+            raise DroppedUpdate("it made the loss on its own rows worse")
+        # A lesson is whole days, so only states that carry on are of any more use.
+        nodes = self.model.nodes
+        learned._states = {k: v for k, v in states.items() if not nodes[k[0]].settings["restarts"]}
+        return learned
+
+    def _step(self, gradients: dict[tuple[int, str], np.ndarray]) -> None:
+        self._n_steps += 1
+        self.model, self._moments = copy.copy(self.model), dict(self._moments)
+        self.model.nodes = nodes = list(self.model.nodes)
+        rate = self._settings.learning_rate / (1 - _MOMENTUM**self._n_steps)
+        for (number, name), gradient in gradients.items():
+            mean, square = self._moments.get((number, name), (0.0, 0.0))
+            mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
+            square = _SQUARES_KEPT * square + (1 - _SQUARES_KEPT) * gradient * gradient
+            size = np.sqrt(square / (1 - _SQUARES_KEPT**self._n_steps)) + _EPSILON
+            moved = nodes[number].arrays[name] - rate * mean / size
+            if not (np.isfinite(moved).all() and np.isfinite(size).all()):
+                raise DroppedUpdate("its weights were not finite")
+            self._moments[number, name] = mean, square
+            nodes[number] = nodes[number]._replace(arrays={**nodes[number].arrays, name: moved})
