@@ -18,8 +18,8 @@ from .program import INPUT, Node, Program
 from .unrolled import Unrolled
 
 LEARNED_OPS = ("dense", "recurrent")
-# For a recurrent node's number and a lane, the state that it was left in.
-States = Dict[Tuple[int, complex], np.ndarray]
+# For a recurrent node's number, a symbol, and a day or 0, the state that it was left in.
+States = Dict[Tuple[int, float, float], np.ndarray]
 # A node's values, and a function from their gradient to that of each input, then of any weights.
 _Evaluated = Tuple[np.ndarray, Callable[[np.ndarray], Any]]
 
@@ -63,7 +63,10 @@ class Pass:
 
     def _recurrent(self, number: int, node: Node, given: np.ndarray) -> _Evaluated:
         lanes = Lanes(self._rows.symbol + 1j * self._rows.day * node.settings["restarts"])
-        names, zeros = [(number, name) for name in lanes.names.tolist()], np.zeros(node.width)
+        names, zeros = (
+            [(number, z.real, z.imag) for z in lanes.names.tolist()],
+            np.zeros(node.width),
+        )
         first = np.array([self._states.get(name, zeros) for name in names])
         weight, bias = node.arrays["weight"], node.arrays["bias"]
         unrolled = Unrolled(node.settings["cell"], given, weight, bias, lanes.previous, first)

@@ -21,19 +21,29 @@ _MOST_LOSS_RATIO = 1.1
 
 
 class GradientSteps(NamedTuple):
-    """So many steps of Adam, each on all the rows whose labels have just been revealed."""
+    """So many steps of Adam, each on all the rows whose labels have just been revealed.
+
+    The net that is served then moves a `share` of the way to the net that took the steps. Below 1,
+    that averages away some of each day's noise.
+    """
 
     learning_rate: float
     n_steps: int
+    share: float = 1.0
+
+    def __str__(self) -> str:
+        steps = "a gradient step" if self.n_steps == 1 else f"{self.n_steps} gradient steps"
+        return f"{steps} a day at a learning rate of {self.learning_rate:g}"
 
 
 class NetUpdater:
-    """A net as it has been updated so far. `taught` leaves it as it is, and gives the next one."""
+    """A net as it has been updated so far. `taught` keeps its weights, and gives the next one."""
 
     def __init__(self, model: Program, settings: GradientSteps, objective: Objective) -> None:
-        self.model, self._settings, self._objective = model, settings, objective
+        self.model = self._stepping = model
+        self._settings, self._objective = settings, objective
         self._moments: dict[tuple[int, str], tuple[np.ndarray, np.ndarray]] = {}
-        self._n_steps = 0
+        self._n_steps, self._boldness = 0, 1.0
         self._states: States = {}
 
     def taught(self, lesson: Lesson, check_time: Callable[[], None]) -> NetUpdater:
@@ -46,15 +56,20 @@ class NetUpdater:
             states, total = dict(self._states), {}  # type: ignore[var-annotated]
             for part in parts:
                 check_time()
-                forward = Pass(learned.model, part, states)
+                forward = Pass(learned._stepping, part, states)
                 error = forward.answers - part.label
                 losses.append(objective.total(error, part.weight))
                 found = forward.gradients(objective.pulls(error) * part.weight / unit)
                 total = {name: total.get(name, 0) + gradient for name, gradient in found.items()}
             learned._step(total)
+        moves = {name: _at(learned._stepping, name) - _at(self.model, name) for name in total}
+        learned.model = _moved(self.model, moves, self._settings.share)
         error = Pass(learned.model, parts[0], dict(self._states)).answers - parts[0].label
         if not objective.total(error, parts[0].weight) <= _MOST_LOSS_RATIO * losses[0]:
+            # Steps of the same size would fail in the same way on every later day.
+            self._boldness /= 2
             raise DroppedUpdate("it made the loss on its own rows worse")
+        learned._boldness = min(1.0, 1.25 * self._boldness)
         # A lesson is whole days, so only states that carry on are of any more use.
         nodes = self.model.nodes
         learned._states = {k: v for k, v in states.items() if not nodes[k[0]].settings["restarts"]}
@@ -62,16 +77,29 @@ class NetUpdater:
 
     def _step(self, gradients: dict[tuple[int, str], np.ndarray]) -> None:
         self._n_steps += 1
-        self.model, self._moments = copy.copy(self.model), dict(self._moments)
-        self.model.nodes = nodes = list(self.model.nodes)
-        rate = self._settings.learning_rate / (1 - _MOMENTUM**self._n_steps)
-        for (number, name), gradient in gradients.items():
-            mean, square = self._moments.get((number, name), (0.0, 0.0))
+        self._moments, moves = dict(self._moments), {}
+        for name, gradient in gradients.items():
+            mean, square = self._moments.get(name, (0.0, 0.0))
             mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
             square = _SQUARES_KEPT * square + (1 - _SQUARES_KEPT) * gradient * gradient
-            size = np.sqrt(square / (1 - _SQUARES_KEPT**self._n_steps)) + _EPSILON
-            moved = nodes[number].arrays[name] - rate * mean / size
-            if not (np.isfinite(moved).all() and np.isfinite(size).all()):
-                raise DroppedUpdate("its weights were not finite")
-            self._moments[number, name] = mean, square
-            nodes[number] = nodes[number]._replace(arrays={**nodes[number].arrays, name: moved})
+            if not np.isfinite(square).all():
+                raise DroppedUpdate("its gradients were not finite")
+            self._moments[name] = mean, square
+            moves[name] = mean / (np.sqrt(square / (1 - _SQUARES_KEPT**self._n_steps)) + _EPSILON)
+        rate = self._boldness * self._settings.learning_rate / (1 - _MOMENTUM**self._n_steps)
+        self._stepping = _moved(self._stepping, moves, -rate)
+
+
+def _at(model: Program, name: tuple[int, str]) -> np.ndarray:
+    return model.nodes[name[0]].arrays[name[1]]
+
+
+def _moved(model: Program, moves: dict[tuple[int, str], np.ndarray], factor: float) -> Program:
+    moved = copy.copy(model)
+    moved.nodes = nodes = list(model.nodes)
+    for (number, part), move in moves.items():
+        arrays = nodes[number].arrays
+        nodes[number] = nodes[number]._replace(
+            arrays={**arrays, part: arrays[part] + factor * move}
+        )
+    return moved

@@ -31,6 +31,9 @@ class Refits(NamedTuple):
     every: int
     half_life: float
 
+    def __str__(self) -> str:
+        return f"a refit every {self.every} days with a half-life of {self.half_life:g} days"
+
 
 class _Tree(NamedTuple):
     """A full tree, level by level. A row goes right if its bin is above the split's."""
@@ -50,7 +53,7 @@ class TreeUpdater:
     def __init__(self, model: Program, settings: Refits, objective: Objective) -> None:
         self.model = self._trained = model
         self._settings, self._objective = settings, objective
-        # Their days are numbered as they come, so days without labels age nothing.
+        # Each is shuffled, so that its first rows are a fair sample. Days are numbered as they come.
         self._kept: list[Lesson] = []
         self._n_days = self._n_days_at_refit = 0
 
@@ -58,13 +61,12 @@ class TreeUpdater:
         learned, settings = copy.copy(self), self._settings
         day = self._n_days + 1 + np.unique(lesson.day, return_inverse=True)[1]
         learned._n_days = day[-1]
-        # Rows are thinned at random, so that those of all the days that are kept fit together.
-        n_kept_days = int(_MOST_HALF_LIVES * settings.half_life) + 1
-        n_rows = _MOST_ROWS * (day[-1] - self._n_days) // n_kept_days + 1
-        chosen = np.random.RandomState(self._n_days).permutation(np.flatnonzero(lesson.weight))
-        new = lesson._replace(day=day).take(np.sort(chosen[:n_rows]))
-        recent = [old for old in self._kept if old.day[-1] > learned._n_days - n_kept_days]
-        learned._kept = [*recent, new]
+        shuffled = np.random.RandomState(self._n_days).permutation(np.flatnonzero(lesson.weight))
+        oldest = learned._n_days - _MOST_HALF_LIVES * settings.half_life
+        kept = [old for old in self._kept if old.day.max() > oldest]
+        kept.append(lesson._replace(day=day).take(shuffled))
+        most = np.arange(_MOST_ROWS // len(kept) + 1)
+        learned._kept = [part.take(most) if len(part.day) > len(most) else part for part in kept]
         if learned._n_days - self._n_days_at_refit >= settings.every:
             learned._n_days_at_refit = learned._n_days
             learned.model = learned._refitted(check_time)
@@ -79,8 +81,8 @@ class TreeUpdater:
         error = rows.label - share * trained
         edges, bins = _binned(np.column_stack([rows.inputs, trained]))
 
-        # The newest rows say how many trees to grow, and then they are grown on all rows.
-        newest = np.arange(len(error)) >= (1 - _STOPPING_SHARE) * len(error)
+        # The newest days say how many trees to grow, and then they are grown on all rows.
+        newest = rows.day >= np.quantile(rows.day, 1 - _STOPPING_SHARE)
         losses = [objective.total(error[newest], weight[newest])]
         for _, left in _boosted(bins, error, weight * ~newest, objective):
             check_time()

@@ -36,6 +36,7 @@ class SequenceLearner(NetLearner):
     window: PositiveInt = 32
     batch_size: int = Field(default=1024, ge=2)
     learning_rate: float = Field(default=3e-3, gt=0)
+    weight_decay: float = Field(default=0.1, ge=0)
     clip_norm: ClipNorm = 1.0
     averaging: bool = True
 
@@ -171,6 +172,8 @@ class GRU(_BuiltIn):
         Of the GRU. `later_width` sets the layers after the first apart.
     head_widths : list of int
         The dense layers after it.
+    skip : bool
+        Whether they also read the row's own inputs. Blocks with attention always pass those on.
     n_heads : int
         Above 0, each layer is a block: attention across the step's symbols, then the GRU.
     towers : bool
@@ -190,6 +193,7 @@ class GRU(_BuiltIn):
     kind = "gru"
     later_width: PositiveInt | None = None
     head_widths: tuple[PositiveInt, ...] = (64,)
+    skip: bool = True
     n_heads: NonNegativeInt = 0
     towers: bool = False
 
@@ -205,12 +209,15 @@ class GRU(_BuiltIn):
         widths = [self.width, *[self.later_width or self.width] * (self.n_layers - 1)]
 
         def tower(d_in: int, d_out: int) -> nn.Module:
+            d_body = widths[-1]
             if self.n_heads:
                 sizes = self.width, self.n_layers, self.n_heads
                 body = layers.attention_blocks(d_in, *sizes, self.dropout, with_gru=True)
             else:
                 body = layers.gru_layers(d_in, widths, self.dropout)
-            head = layers.head(widths[-1], self.head_widths, d_out, self.dropout)
+                if self.skip:
+                    body, d_body = [layers.BesideInputs(*body)], d_body + d_in
+            head = layers.head(d_body, self.head_widths, d_out, self.dropout)
             return nn.Sequential(*body, *head)
 
         def net(d_in: int) -> nn.Module:

@@ -70,6 +70,11 @@ class Residual(nn.Module):
         return x + self.change(x)
 
 
+class BesideInputs(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([super().forward(x), x], -1)
+
+
 class EachRow(nn.Module):
     """Applies a module that takes (n, width) rows."""
 
