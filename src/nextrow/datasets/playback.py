@@ -91,7 +91,8 @@ def warmed(bundle: Bundle, store: DayStore, first_row: int) -> Any:
     with progress("Warming up on earlier days") as report:
         for run in each_run(store, slice(0, first_row), stream.reads_labels):
             feeder.reveal(stream, run)
-            stream.warm(*feeder.inputs(run.rows))
+            is_past = store.date[run.rows.start] < store.date[min(first_row, len(store) - 1)]
+            stream.warm(*feeder.inputs(run.rows), *[bool(is_past)] * bundle.in_steps)
             release(store.features[run.rows])
             report(run.rows.stop / first_row)
     return stream
@@ -116,6 +117,7 @@ def play(
         Updates learn nothing from the rows of earlier days.
     """
     feeder, stream = Feeder(bundle, store), warmed(bundle, store, rows.start)
+    unlearned = bundle.frozen().new_stream(after=stream) if getattr(stream, "tutor", None) else None
     if bundle.in_steps:
         parts = _steps(feeder, stream, store, rows, timed, learn_from)
     else:
@@ -128,6 +130,9 @@ def play(
             n_done += len(part.score)
             report(n_done / (rows.stop - rows.start))
     score, answer, frozen, seconds = map(np.concatenate, zip(*done, strict=True))
+    if unlearned:
+        parts = _steps(feeder, unlearned, store, rows, False, learn_from)
+        frozen = np.concatenate([score[:0], *(part.score for part in parts)])
     steps = store.step_of(rows)
     decided = bundle.decision.answers(score, store.weight[rows], steps - steps[:1])
     is_acted = len(answer) and bundle.decision.kind == "trade"

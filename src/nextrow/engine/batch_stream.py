@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
+from functools import partial
+from time import monotonic
 from typing import Any, Mapping, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from .columns import DATE_ID, TIME_ID, Codes, ColumnPicker, category_codes
 from .errors import NextrowError
 from .lowering import Tables
 from .machine import Machine
+from .model_updates import Tutor
 from .online import Evidence, Updates
 from .reveal import Reveal, Timetable
 from .step_frames import StepFrames
@@ -38,7 +41,12 @@ class BatchStream:
     Attributes
     ----------
     frozen : array
-        What the bundle would have answered to the latest rows, had it learned nothing.
+        What the bundle would have answered to the latest rows, had it learned nothing. Where whole
+        models are updated that would double the work, so it is NaN; serve `bundle.frozen()` for it.
+    tutor : Tutor or None
+        What updates the whole models, if they are.
+    update_seconds : float
+        How long those updates have taken in all.
     is_learning : bool
         While it is false, the rows that are answered will teach the updates nothing.
     reads_labels : bool
@@ -52,10 +60,12 @@ class BatchStream:
         tables: Tables,
         heads: Mapping[int, Head],
         schema: Mapping[str, Any],
-        updates: Updates | None,
+        updates: Updates | Tutor | None,
         after: BatchStream | None,
     ) -> None:
-        self._machine, self._heads, self._updates = Machine(tables), heads, updates
+        self._machine, self._heads, self.update_seconds = Machine(tables), heads, 0.0
+        self._updates = updates if isinstance(updates, Updates) else None
+        self.tutor = updates if isinstance(updates, Tutor) else None
         self._reveal = Reveal(*schema["reveal"]) if schema["reveal"] else None
         self.symbols: Codes = Codes(schema.get("symbols", ()), grows=True)
         self._timetable = Timetable(self._reveal)
@@ -64,7 +74,9 @@ class BatchStream:
         self._evidence = {i: Evidence.none(h.basis.stop - h.basis.start) for i, h in heads.items()}
         self._waiting = WaitingRows(tables.d_out)
         self.frozen, self.is_learning = np.zeros(0), True
-        self.reads_labels = bool(self._reveal and (heads or self._machine.reads_labels))
+        self.reads_labels = bool(
+            self._reveal and (heads or self.tutor or self._machine.reads_labels)
+        )
         self._schema, self._labels = schema, shown_labels(schema["kind"], schema["returns"])
         self._pick = ColumnPicker(schema["features"], category_codes(schema))
         self._frames = StepFrames(schema, self._labels, self.symbols)
@@ -94,27 +106,35 @@ class BatchStream:
         """Predict a time step's rows. With a `time` for each row, several steps of one day."""
         if np.shape(weight) not in ((), (len(symbol),)):
             raise NextrowError(f"there are {len(symbol)} symbols, but {np.size(weight)} weights")
-        symbol = self.symbols(symbol)
-        outputs = self.outputs(features, date, time, symbol)
-        if self._heads and self.is_learning:
-            self._waiting.add(date, time, symbol, weight, outputs)
+        outputs = self.outputs(features, date, time, symbol, weight)
         # A member that overflowed must not cost the submission, and zero claims nothing.
-        answers = outputs[:, -2:].astype(np.float64)
+        answers = outputs[:, -2 if self._heads else -1 :].astype(np.float64)
         answers[~np.isfinite(answers)] = 0
-        self.frozen = answers[:, 0]
+        self.frozen = answers[:, 0] * np.nan if self.tutor else answers[:, 0]
         return answers[:, -1].copy()
 
     def scores(self, features: Any, date: float, time: Any, symbol: Any) -> np.ndarray:
         """Predict rows that are to teach the updates nothing."""
         return self.step(features, date, time, symbol, 0.0)
 
-    def outputs(self, features: Any, date: float, time: Any, symbol: Any) -> np.ndarray:
-        """Each head's answer and basis, then the frozen and the updated blend. Nothing is kept."""
-        return self._advance(self._machine.answer, features, date, time, symbol)
+    def outputs(
+        self, features: Any, date: float, time: Any, symbol: Any, weight: Any = None
+    ) -> np.ndarray:
+        """What the updates read, and then the blend. With no `weight`, they keep none of it."""
+        symbol = self.symbols(symbol)
+        outputs = self._advance(self._machine.answer, features, date, time, symbol)
+        if weight is not None and (self._heads or self.tutor) and self.is_learning:
+            self._waiting.add(date, time, symbol, weight, outputs)
+        return outputs
 
-    def warm(self, features: Any, date: float, time: Any, symbol: Any) -> None:
-        """Bring the transforms' state up to date with rows of one day that need no answer."""
-        self._advance(self._machine.observe, features, date, time, symbol)
+    def warm(
+        self, features: Any, date: float, time: Any, symbol: Any, is_past: bool = False
+    ) -> None:
+        """Bring the state up to date with rows of one day that need no answer.
+
+        If the day `is_past`, so that none of its rows will need one, nets that restart are spared.
+        """
+        self._advance(partial(self._machine.observe, is_past=is_past), features, date, time, symbol)
 
     def learn(self, time: Any, symbol: Any, labels: Any, date: float | None = None) -> None:
         """Show the labels that have just been revealed: a day's, or a time step's.
@@ -144,17 +164,20 @@ class BatchStream:
         self._has_labels, is_daily = True, self._reveal.unit == "days"
         if is_daily:
             self._latest = self._latest[0], math.inf
-        if self._updates and len(labels):
+        if (self._updates or self.tutor) and len(labels):
             date = self._timetable.due_date if date is None else date
             until = math.inf if is_daily else time.max()
             parts = list(self._waiting.labelled(date, time, symbol, labels[:, 0], until))
-            if parts:
+            for part in parts if self.tutor else ():
+                self.tutor.add(*part)  # type: ignore[union-attr]
+            if parts and self._updates:
                 self._update(self._updates, date, parts)
 
     def memory(self) -> dict[str, Any]:
         """All that it remembers. It is no copy, and changes with the next step."""
         own = {name: getattr(self, name) for name in _REMEMBERED}
-        return {"machine": self._machine.memory(), "evidence": self._evidence, "own": own}
+        learned = {"evidence": self._evidence, "tutor": self.tutor and self.tutor.memory()}
+        return {"machine": self._machine.memory(), "own": own, **learned}
 
     def recall(self, memory: dict[str, Any]) -> None:
         """Go on from the `memory` of a stream of the same bundle."""
@@ -163,15 +186,20 @@ class BatchStream:
         self._frames = StepFrames(self._schema, self._labels, self.symbols)
         # That of members who are not served is kept too, as they may come back.
         self._evidence.update(memory["evidence"])
+        if self.tutor and memory["tutor"]:
+            self.tutor.recall(memory["tutor"])
+            self._machine.use(self.tutor.tables())
         self._set_weights()
 
     def _update(self, updates: Updates, date: float, parts: list[Any]) -> None:
         for i, head in self._heads.items():
             evidence = self._evidence[i]
             evidence = evidence if date == self._label_date else evidence.faded(updates.half_life)
-            for outputs, label, weight in parts:
+            for facts, outputs, label in parts:
                 basis, error = outputs[:, head.basis], label - outputs[:, head.answer]
-                evidence = evidence.plus(Evidence.of(basis, error, weight, updates.most_error))
+                evidence = evidence.plus(
+                    Evidence.of(basis, error, facts[:, -1], updates.most_error)
+                )
             self._evidence[i] = evidence
         self._label_date = date
 
@@ -179,6 +207,13 @@ class BatchStream:
         for i, head in self._heads.items():
             if self._updates:
                 self._machine.state[head.weights] = self._evidence[i].solve(self._updates.ridge)
+
+    def _teach(self, tutor: Tutor, unfinished_day: float) -> None:
+        began = monotonic()
+        tables = tutor.teach(unfinished_day)
+        if tables:
+            self._machine.use(tables)
+        self.update_seconds += monotonic() - began
 
     def _advance(self, run: Any, features: Any, date: float, time: Any, symbol: Any) -> Any:
         times = np.full(len(symbol), time, np.float64)
@@ -200,6 +235,9 @@ class BatchStream:
         if date != day and self._label_date > -math.inf:
             # Labels may come at every step, but a refit takes far longer than an answer.
             self._set_weights()
+        # The tutor waits for whole days, whose last labels may come some steps into the next.
+        if self.tutor:
+            self._teach(self.tutor, min(date, self._waiting.first_date))
         result = run(self._pick(features), np.full(len(times), date), times, self.symbols(symbol))
         self._latest, self._has_labels = (date, times[-1]), False
         self._timetable.add(date, times)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import html
 import os
+from functools import partial
 from pathlib import Path
-from typing import Any, Sequence, TypeVar
+from typing import Any, Mapping, Sequence, TypeVar
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from .decision import KINDS, Decision
 from .ensemble import Blend, Ensemble, Member
 from .errors import BundleError, NextrowError
 from .lowering import Tables
+from .model_updates import ModelUpdates, Tutor, updates_from_json
 from .online import Updates
 from .program import BATCH_OPS, Node, Program
 from .reveal import Reveal
@@ -39,7 +42,7 @@ class Bundle:
     last_day_seen : int or None
         The last day that any member was trained, stopped or selected on, or that its labels
         looked at. Only later days are out of sample. None means that it is not known.
-    updates : Updates or None
+    updates : Updates, ModelUpdates or None
         How a bundle for batches learns from revealed labels. None leaves it frozen.
     decision : Decision, optional
         By default a trade at the blend's threshold, or the prediction itself, as the schema's
@@ -56,7 +59,7 @@ class Bundle:
         blend: Blend,
         schema: dict[str, Any],
         last_day_seen: int | None = None,
-        updates: Updates | None = None,
+        updates: Updates | ModelUpdates | None = None,
         *,
         decision: Decision | None = None,
         metric: str | None = None,
@@ -75,7 +78,7 @@ class Bundle:
         self.in_steps: bool = self.schema["in_steps"]
         self.is_batched = self.in_steps
         (self._check_batches if self.in_steps else self._check_rows)()
-        self._tables, self.heads = self._lowered(range(len(members)))
+        self._tables, self.heads, self._inputs = self._lowered(range(len(members)))
 
     @property
     def labels(self) -> list[str]:
@@ -138,12 +141,24 @@ class Bundle:
         """Start answering time steps. The parameters are those of `stream`."""
         if not self.in_steps:
             raise NextrowError("this bundle answers one row at a time; use stream()")
-        tables, heads = (self._tables, self.heads) if members is None else self._lowered(members)
-        return BatchStream(tables, heads, self.schema, self.updates, after)
+        whole = self._tables, self.heads, self._inputs
+        tables, heads, inputs = whole if members is None else self._lowered(members)
+        if not isinstance(self.updates, ModelUpdates):
+            return BatchStream(tables, heads, self.schema, self.updates, after)
+        lower = partial(self._with_models, range(len(self.members)) if members is None else members)
+        tutor = Tutor(self.members, self.updates, inputs, lower)
+        return BatchStream(tables, heads, self.schema, tutor, after)
 
     def new_stream(self, members: Sequence[int] | None = None, after: Any = None) -> Any:
         """`batch_stream` if its rows come in steps, or else `stream`."""
         return (self.batch_stream if self.in_steps else self.stream)(members, after)
+
+    def frozen(self: _B) -> _B:
+        """The same bundle with no updates."""
+        bundle = copy.copy(self)
+        bundle.updates = None
+        bundle._tables, bundle.heads, bundle._inputs = bundle._lowered(range(len(self.members)))
+        return bundle
 
     def scores(self, features: Any, date: Any) -> np.ndarray:
         """Score (n, n_features) rows in time order, exactly as a fresh stream would."""
@@ -174,7 +189,7 @@ class Bundle:
         try:
             members = [Member(**resolved(member, _MEMBER_PROGRAMS)) for member in saved["members"]]
             blend = Blend(**resolved(saved["blend"], _BLEND_PROGRAMS))
-            updates = Updates(**saved["updates"]) if saved.get("updates") else None
+            updates = updates_from_json(saved.get("updates"))
             # Formats 1 and 2 have none of these.
             later = {key: saved.get(key) for key in ("metric", "competition", "first_live_day")}
             later["decision"] = saved.get("decision") and Decision(**saved["decision"])
@@ -201,7 +216,7 @@ class Bundle:
             "metric": self.metric,
             "competition": self.competition,
             "decision": self.decision._asdict(),
-            "updates": self.updates and self.updates._asdict(),
+            "updates": self.updates and self.updates.as_json(),
             "blend": described(self.blend),
             "members": [described(member) for member in self.members],
         }
@@ -220,8 +235,8 @@ class Bundle:
     def _check_batches(self) -> None:
         if self.blend.switch or self.blend.offset:
             raise NextrowError("a bundle for batches has no busy switch and no offset")
-        if self.updates and not all(value is None or 0 < value < np.inf for value in self.updates):
-            raise NextrowError("updates need a half-life and a ridge above zero")
+        if self.updates and not self.updates.is_sound:
+            raise NextrowError("updates need a half-life, a ridge and other settings above zero")
         if self.reveal and not (self.reveal.n >= 1 and self.reveal.unit in ("days", "steps")):
             raise NextrowError("labels are revealed at least one day or one step later")
         if not self.labels:
@@ -237,18 +252,29 @@ class Bundle:
             if member.basis not in (None, *range(len(member.model.nodes))):
                 raise NextrowError(f"{member.name}: its basis is not a node of its model")
 
-    def _lowered(self, active: Sequence[int]) -> tuple[Tables, dict[int, Head]]:
-        ensemble = Ensemble(len(self.features), self.members, self.blend, sorted(active))
+    def _with_models(self, active: Sequence[int], models: Mapping[int, Program]) -> Tables:
+        members = [m._replace(model=models.get(i, m.model)) for i, m in enumerate(self.members)]
+        return self._lowered(active, members)[0]
+
+    def _lowered(
+        self, active: Sequence[int], members: Sequence[Member] = ()
+    ) -> tuple[Tables, dict[int, Head], dict[int, slice]]:
+        """With where the output holds what each member's correction, or whole update, reads."""
+        ensemble = Ensemble(len(self.features), members or self.members, self.blend, sorted(active))
         if not self.in_steps:
             outputs = (ensemble.score, ensemble.bound)
             routes = [Route(n, back) for n in outputs for back in (False, True)]
-            return Tables(ensemble.program, routes), {}
+            return Tables(ensemble.program, routes), {}, {}
+        if isinstance(self.updates, ModelUpdates):
+            learning = [i for i, m in enumerate(self.members) if self.updates.settings_for(m)]
+            output, inputs = ensemble.show_inputs(learning)
+            return Tables(ensemble.program, [Route(output)]), {}, inputs
         output, corrections = ensemble.add_corrections() if self.updates else (ensemble.score, {})
         tables, heads, column = Tables(ensemble.program, [Route(output)]), {}, 0
         for i, (node, width) in corrections.items():
             basis, place = slice(column + 1, column + 1 + width), tables.corrections[node]
             heads[i], column = Head(column, basis, slice(place, place + width)), basis.stop
-        return tables, heads
+        return tables, heads, {}
 
 
 load_bundle = Bundle.load

@@ -93,6 +93,7 @@ class Ensemble:
         # Training saw float32 values with infinities missing, so serving must too.
         row = program.activation(INPUT, "finite")
         inputs: list[int] = []
+        self._inputs = inputs
         for member in members:
             twins = (n for n, m in zip(inputs, members) if m.transforms.same_as(member.transforms))
             inputs.append(next(twins, 0) or program.attach(member.transforms, row))
@@ -123,6 +124,19 @@ class Ensemble:
                 corrections[i] = self._answers[i], program.nodes[nodes[place]].width
         updated = self._blended(list(self._answers), self._blend.keep, (), 0)
         return program.add("concat", *shown, self.score, updated), corrections
+
+    def show_inputs(self, learning: Sequence[int]) -> tuple[int, dict[int, slice]]:
+        """A node of these members' inputs, the answers of those that are active, and the blend.
+
+        Returns it with where each active one's inputs are, which does not depend on the others.
+        """
+        program, places, column = self.program, {}, 0
+        for node in dict.fromkeys(self._inputs[i] for i in learning):
+            places[node] = slice(column, column + program.nodes[node].width)
+            column = places[node].stop
+        active = [i for i in learning if i in self._answers]
+        shown = program.add("concat", *places, *(self._answers[i] for i in active), self.score)
+        return shown, {i: places[self._inputs[i]] for i in active}
 
     def _bag(self, regime: str, keep: float) -> tuple[int, int]:
         bag = [i for i in self._answers if self._members[i].regime in ("all", regime)]

@@ -58,5 +58,5 @@ class Objective(NamedTuple):
         return self.loss in _KNEES and 0 < self.spread < np.inf
 
 
-class DroppedUpdate(Exception):  # noqa: N818
+class DroppedUpdate(Exception):
     """The update went wrong, and the model stays as it was."""

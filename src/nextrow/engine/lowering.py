@@ -77,8 +77,8 @@ class Tables:
     ----------
     routes : list of instruction tables
         One for each `Route` asked for; by default, one to the program's output.
-    observe : instruction table
-        All that a row needs to keep the state current.
+    observe, observe_past : instruction tables
+        All that a row needs to keep the state current; and only the state that outlasts its day.
     corrections : dict
         For the number of each `correction` node, where its weights are in the state.
     calls : list
@@ -118,7 +118,9 @@ class Tables:
         self.corrections = {n: operands[n][1] for n, op in ops.items() if op == "correction"}
         lowered = [schedule(program, operands, stateful, route) for route in (None, *routes)]
         self.observe, *self.routes = (instructions for instructions, _ in lowered)
-        self.stride = max(stride for _, stride in lowered)
+        lasting = [n for n in stateful if not program.nodes[n].settings.get("restarts")]
+        past = lowered[0] if lasting == stateful else schedule(program, operands, lasting, None)
+        self.observe_past, self.stride = past[0], max(stride for _, stride in (past, *lowered))
         pools = (self._floats, self._shorts, self._integers, self._doubles)
         self.constants = tuple(pool.finish() for pool in pools)
         self.first_state = self._state.finish()

@@ -33,7 +33,13 @@ class Machine:
         self.d_in, self.d_out = tables.d_in, tables.d_out
         self.state = aligned_copy(tables.first_state)
         self._symbols = Symbols(tables.first_symbol_state)
-        self._tables, self._row_shapes = tables, [(self.d_in,), (1, self.d_in)]
+        self._row_shapes = [(self.d_in,), (1, self.d_in)]
+        self._calls = [CALLS[node.op](d_in, **node.parameters) for node, d_in in tables.calls]
+        self.use(tables)
+
+    def use(self, tables: Tables) -> None:
+        """Go on with tables that have the same state and calls, and may differ in weights."""
+        self._tables = tables
         self._memory = (
             *tables.constants,
             self.state,
@@ -46,9 +52,9 @@ class Machine:
         self._row, self._output = rows[0], outputs[0]
         memory = (*self._memory, self._work, tables.stride, self._symbols.states)
         one_row = (*memory, rows, self._day, _NO_KEYS, outputs)
-        self._calls = [CALLS[node.op](d_in, **node.parameters) for node, d_in in tables.calls]
         # A table with calls notes where to go on, so each machine needs its own.
-        self._routes = [t.copy() if self._calls else t for t in (*tables.routes, tables.observe)]
+        routes = *tables.routes, tables.observe_past, tables.observe
+        self._routes = [table.copy() if self._calls else table for table in routes]
         self._one_row = [(table, *one_row) for table in self._routes]
         # Compile now, on no rows, so that the first answer is as quick as the rest.
         execute(tables.observe, *memory, rows[:0], self._day, _NO_KEYS, outputs)
@@ -109,9 +115,11 @@ class Machine:
         """Run (n, d_in) rows, with the same results as one row, or one time step, at a time."""
         return self._run(self._routes[0], self.d_out, rows, days, time, symbol)
 
-    def observe(self, rows: Any, days: Any, time: Any = None, symbol: Any = None) -> None:
-        """Update the state with rows that need no answer."""
-        self._run(self._routes[-1], 0, rows, days, time, symbol)
+    def observe(
+        self, rows: Any, days: Any, time: Any = None, symbol: Any = None, is_past: bool = False
+    ) -> None:
+        """Update the state with rows that need no answer; if `is_past`, what outlasts a day."""
+        self._run(self._routes[-1 - is_past], 0, rows, days, time, symbol)
 
     @property
     def reads_labels(self) -> bool:

@@ -2,57 +2,56 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import time
-from typing import Any, Mapping, NamedTuple, Sequence
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from .ensemble import Member
-from .errors import NextrowError
 from .gradients import has_gradients
 from .lessons import DroppedUpdate, Lesson, Objective
+from .lowering import Tables
 from .net_updates import GradientSteps, NetUpdater
+from .online import Updates
 from .program import Program
 from .tree_updates import Refits, TreeUpdater, has_trees
 
 # Days of fewer labelled rows than this are learned from together.
 _LEAST_ROWS = 100
-_SETTINGS = {"steps": GradientSteps, "refits": Refits}
+_PARTS = {"steps": GradientSteps, "refits": Refits, "objective": Objective}
 
 
 class ModelUpdates(NamedTuple):
-    """How each family of a bundle learns from revealed labels. One that is not named is frozen."""
+    """A bundle's nets take `steps`, and its boosters `refits`. Any other member stays frozen."""
 
-    families: dict[str, GradientSteps | Refits]
+    steps: GradientSteps | None
+    refits: Refits | None
     objective: Objective
 
     def __str__(self) -> str:
-        return ", and ".join(dict.fromkeys(map(str, self.families.values())))
+        return " and ".join(str(part) for part in (self.steps, self.refits) if part)
+
+    def settings_for(self, member: Member) -> GradientSteps | Refits | None:
+        if has_trees(member.model):
+            return self.refits
+        return self.steps if has_gradients(member.model) else None
 
     def as_json(self) -> dict[str, Any]:
-        kinds = {kind: name for name, kind in _SETTINGS.items()}
-        families = {f: {"kind": kinds[type(s)], **s._asdict()} for f, s in self.families.items()}
-        return {"families": families, "objective": self.objective._asdict()}
+        return {name: part and part._asdict() for name, part in self._asdict().items()}
 
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> ModelUpdates:
-        families = {family: dict(values) for family, values in saved["families"].items()}
-        settings = {f: _SETTINGS[values.pop("kind")](**values) for f, values in families.items()}
-        return cls(settings, Objective(**saved["objective"]))
-
-    def check(self, members: Sequence[Member]) -> None:
-        values = [value for settings in self.families.values() for value in settings]
-        if not (self.objective.is_sound and all(0 < value < math.inf for value in values)):
-            raise NextrowError("updates need a loss for values, and settings above zero")
-        for member in members:
-            settings = self.families.get(member.family)
-            if settings and not suits(settings, member.model):
-                raise NextrowError(f"{member.name}: it cannot take {settings}")
+    @property
+    def is_sound(self) -> bool:
+        values = (*(self.steps or ()), *(self.refits or ()))
+        return self.objective.is_sound and all(0 < value < math.inf for value in values)
 
 
-def suits(settings: GradientSteps | Refits, model: Program) -> bool:
-    return (has_gradients if isinstance(settings, GradientSteps) else has_trees)(model)
+def updates_from_json(saved: Mapping[str, Any] | None) -> Updates | ModelUpdates | None:
+    if saved and "objective" in saved:
+        return ModelUpdates(*(saved[name] and kind(**saved[name]) for name, kind in _PARTS.items()))
+    return Updates(**saved) if saved else None
 
 
 class Tutor:
@@ -62,6 +61,8 @@ class Tutor:
     ----------
     inputs : dict
         For each member that learns, where its inputs are among the stream's outputs.
+    lower : function
+        From other models for some members to the stream's tables.
 
     Attributes
     ----------
@@ -70,63 +71,86 @@ class Tutor:
     most_seconds : float
         What is not done so long after an update began is dropped.
     n_dropped : int
+        Each is also printed, unless it `is_quiet`.
     """
 
     def __init__(
-        self, members: Sequence[Member], updates: ModelUpdates, inputs: Mapping[int, slice]
+        self,
+        members: Sequence[Member],
+        updates: ModelUpdates,
+        inputs: Mapping[int, slice],
+        lower: Callable[[Mapping[int, Program]], Tables],
     ) -> None:
         self._members, self._updates, self._inputs = members, updates, inputs
+        self._lower = lower
         self._parts: list[Lesson] = []
         self._n_labelled = 0
         self.updaters: dict[int, NetUpdater | TreeUpdater] = {}
         self.most_seconds, self.n_dropped, self.is_quiet = math.inf, 0, False
+        # Now, since a step has a deadline and starting up has far more time.
+        for i in inputs:
+            with self._dropping("the trial of an update"):
+                self._new_updater(members[i]).compile_kernels()
 
-    @property
-    def models(self) -> dict[int, Program]:
-        return {i: updater.model for i, updater in self.updaters.items()}
+    def memory(self) -> tuple[Any, ...]:
+        return self.updaters, self._parts, self._n_labelled
+
+    def recall(self, memory: tuple[Any, ...]) -> None:
+        updaters, parts, self._n_labelled = memory
+        self.updaters, self._parts = {i: copy.copy(u) for i, u in updaters.items()}, list(parts)
+
+    def tables(self) -> Tables:
+        return self._lower({i: updater.model for i, updater in self.updaters.items()})
 
     def add(self, facts: np.ndarray, outputs: np.ndarray, label: np.ndarray) -> None:
         """Rows whose labels are as known as they will be: their day, time, symbol and weight."""
         day, time, symbol, weight = facts.T.copy()
         is_usable = (weight > 0) & np.isfinite(weight + label)
         weight, label = np.where(is_usable, [weight, label], 0.0)
+        if self._parts and not self._n_labelled and self._parts[0].day[0] < day[0]:
+            self._parts = []  # days that taught nothing
         self._parts.append(Lesson(outputs.copy(), day, time, symbol, weight, label))
         self._n_labelled += np.count_nonzero(is_usable)
 
-    def teach(self, unfinished_day: float) -> bool:
-        """Learn from the rows of the days before this one. Returns whether any member changed."""
+    def teach(self, unfinished_day: float) -> Tables | None:
+        """Learn from the days before this one, and give new tables if any member has changed."""
         if self._n_labelled < _LEAST_ROWS or self._parts[0].day[0] >= unfinished_day:
-            return False
+            return None
         done = [part for part in self._parts if part.day[0] < unfinished_day]
         n_labelled = sum(np.count_nonzero(part.weight) for part in done)
         if n_labelled < _LEAST_ROWS:
-            return False
+            return None
         self._parts, self._n_labelled = self._parts[len(done) :], self._n_labelled - n_labelled
-        lesson, before, deadline = Lesson.joined(done), self.models, time.monotonic()
-        deadline += self.most_seconds
+        deadline, day, has_changed = time.monotonic() + self.most_seconds, done[-1].day[0], False
 
         def check_time() -> None:
             if time.monotonic() > deadline:
                 raise DroppedUpdate(f"the day's updates took over {self.most_seconds:.0f} s")
 
         for i, columns in self._inputs.items():
-            updater = self.updaters.setdefault(i, self._new_updater(self._members[i]))
-            own = lesson._replace(inputs=np.ascontiguousarray(lesson.inputs[:, columns]))
-            try:
-                with np.errstate(all="ignore"):
-                    self.updaters[i] = updater.taught(own, check_time)
-            except Exception as error:  # nothing in an update is worth a submission
-                self.n_dropped += 1
-                if not self.is_quiet:
-                    print(
-                        f"nextrow: dropped the update of {self._members[i].name} from day "
-                        f"{lesson.day[-1]:.0f}: {str(error) or type(error).__name__}",
-                        flush=True,
-                    )
-        return any(m is not before.get(i, self._members[i].model) for i, m in self.models.items())
+            with self._dropping(f"the update of {self._members[i].name} from day {day:.0f}"):
+                lesson = Lesson.joined([p._replace(inputs=p.inputs[:, columns]) for p in done])
+                before = self.updaters.setdefault(i, self._new_updater(self._members[i]))
+                self.updaters[i] = before.taught(lesson, check_time)
+                has_changed |= self.updaters[i].model is not before.model
+        tables = None
+        with self._dropping(f"the updates from day {day:.0f}"):
+            tables = self.tables() if has_changed else None
+        return tables
+
+    @contextmanager
+    def _dropping(self, what: str) -> Iterator[None]:
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except Exception as error:  # no update is worth a submission
+            self.n_dropped += 1
+            if not self.is_quiet:
+                print(f"nextrow: dropped {what}: {str(error) or type(error).__name__}", flush=True)
 
     def _new_updater(self, member: Member) -> NetUpdater | TreeUpdater:
-        settings, objective = self._updates.families[member.family], self._updates.objective
+        settings, objective = self._updates.settings_for(member), self._updates.objective
         if isinstance(settings, GradientSteps):
             return NetUpdater(member.model, settings, objective)
+        assert settings is not None
         return TreeUpdater(member.model, settings, objective)

@@ -46,34 +46,41 @@ class NetUpdater:
         self._n_steps, self._boldness = 0, 1.0
         self._states: States = {}
 
+    def compile_kernels(self) -> None:
+        rows = Lesson(np.zeros((2, self.model.d_in), np.float32), *np.zeros((5, 2)))
+        Pass(self.model, rows, {}).gradients(rows.label)
+
     def taught(self, lesson: Lesson, check_time: Callable[[], None]) -> NetUpdater:
         starts = run_starts(lesson.day + 1j * lesson.time)
         cuts = starts[run_starts(starts // _PASS_ROWS)].tolist()
         parts = [lesson.take(slice(*pair)) for pair in zip(cuts, [*cuts[1:], None])]
-        objective, learned, losses = self._objective, copy.copy(self), []
+        objective, learned = self._objective, copy.copy(self)
         unit = lesson.weight.sum() * objective.spread**2
         for _ in range(self._settings.n_steps):
             states, total = dict(self._states), {}  # type: ignore[var-annotated]
             for part in parts:
                 check_time()
                 forward = Pass(learned._stepping, part, states)
-                error = forward.answers - part.label
-                losses.append(objective.total(error, part.weight))
-                found = forward.gradients(objective.pulls(error) * part.weight / unit)
+                pulls = objective.pulls(forward.answers - part.label)
+                found = forward.gradients(pulls * part.weight / unit)
                 total = {name: total.get(name, 0) + gradient for name, gradient in found.items()}
             learned._step(total)
         moves = {name: _at(learned._stepping, name) - _at(self.model, name) for name in total}
         learned.model = _moved(self.model, moves, self._settings.share)
-        error = Pass(learned.model, parts[0], dict(self._states)).answers - parts[0].label
-        if not objective.total(error, parts[0].weight) <= _MOST_LOSS_RATIO * losses[0]:
-            # Steps of the same size would fail in the same way on every later day.
-            self._boldness /= 2
+        before, after = (self._loss(model, parts[0]) for model in (self.model, learned.model))
+        if not after <= _MOST_LOSS_RATIO * before:
+            # From the same place, steps of the same size would fail again on every later day.
+            self._stepping, self._boldness = self.model, self._boldness / 2
             raise DroppedUpdate("it made the loss on its own rows worse")
         learned._boldness = min(1.0, 1.25 * self._boldness)
         # A lesson is whole days, so only states that carry on are of any more use.
         nodes = self.model.nodes
         learned._states = {k: v for k, v in states.items() if not nodes[k[0]].settings["restarts"]}
         return learned
+
+    def _loss(self, model: Program, rows: Lesson) -> float:
+        error = Pass(model, rows, dict(self._states)).answers - rows.label
+        return self._objective.total(error, rows.weight)
 
     def _step(self, gradients: dict[tuple[int, str], np.ndarray]) -> None:
         self._n_steps += 1

@@ -16,7 +16,7 @@ from .jit import entry_kernel, kernel
 
 
 class Updates(NamedTuple):
-    """How a bundle learns from each day's labels.
+    """How a bundle refits its members' linear corrections.
 
     Attributes
     ----------
@@ -31,6 +31,19 @@ class Updates(NamedTuple):
     half_life: float
     ridge: float
     most_error: float | None = None
+
+    def __str__(self) -> str:
+        return (
+            f"a linear correction with a half-life of {self.half_life:g} days and a ridge of "
+            f"{self.ridge:,.10g} rows"
+        )
+
+    def as_json(self) -> dict[str, float | None]:
+        return self._asdict()
+
+    @property
+    def is_sound(self) -> bool:
+        return all(value is None or 0 < value < math.inf for value in self)
 
 
 class Evidence(NamedTuple):

@@ -53,9 +53,13 @@ class TreeUpdater:
     def __init__(self, model: Program, settings: Refits, objective: Objective) -> None:
         self.model = self._trained = model
         self._settings, self._objective = settings, objective
-        # Each is shuffled, so that its first rows are a fair sample. Days are numbered as they come.
+        # Each is shuffled, so its first rows are a fair sample. Days are numbered as they come.
         self._kept: list[Lesson] = []
         self._n_days = self._n_days_at_refit = 0
+
+    def compile_kernels(self) -> None:
+        ones = np.ones(2)
+        next(_boosted(_binned(np.ones((2, 2), np.float32))[1], ones, ones, self._objective))
 
     def taught(self, lesson: Lesson, check_time: Callable[[], None]) -> TreeUpdater:
         learned, settings = copy.copy(self), self._settings

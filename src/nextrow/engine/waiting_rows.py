@@ -44,8 +44,8 @@ class WaitingRows:
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Take out all rows up to time `until` of this day, and give those of the day itself.
 
-        Yields (values, label, weight) a block at a time. A row that got no label has NaN. The
-        arrays are valid until the next row is added.
+        Yields (facts, values, label) a block at a time. A row's facts are its day, time, symbol and
+        weight, and one that got no label has NaN. The arrays are valid until the next row is added.
         """
         # Complex numbers sort by their real part first, so each is a key of two parts.
         keys = time + 1j * symbol
@@ -57,7 +57,13 @@ class WaitingRows:
                 wanted = facts[:, _TIME] + 1j * facts[:, _SYMBOL]
                 found = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
                 known = np.where(keys[found] == wanted, label[found], np.nan)
-                yield values, known, facts[:, _WEIGHT]
+                yield facts, values, known
+
+    @property
+    def first_date(self) -> float:
+        """The day of the row that has waited longest, or infinity."""
+        blocks = self._blocks
+        return blocks[0].facts[blocks[0].start, _DATE] if blocks else np.inf
 
     def forget_before(self, date: float) -> None:
         for _ in self._take(date, -np.inf):

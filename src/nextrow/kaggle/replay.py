@@ -106,7 +106,7 @@ def serve_batches(bundle: Bundle, store: DayStore, rows: slice, out: PathLike | 
     answers = [forecast.prediction, frozen] if bundle.updates else [forecast.prediction]
     forecast.metrics.update(
         all_days=judge_forecast(store, np.r_[rows], *answers),
-        updates=bundle.updates and bundle.updates._asdict(),
+        updates=bundle.updates and bundle.updates.as_json(),
         **_by_sample(bundle, store, rows, judge_forecast, *answers),
     )
     return replace(forecast, frozen=frozen)
