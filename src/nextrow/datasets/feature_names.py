@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from nextrow.datasets.label_columns import is_named_like_a_label
+from nextrow.datasets.schema import DataOptions
 from nextrow.engine.columns import column_key, some_of
 from nextrow.io.table import Table, is_saved_index, natural_order
 
@@ -16,6 +17,7 @@ class Choice(NamedTuple):
     features: tuple[str, ...]
     exact: frozenset[str]
     notes: tuple[str, ...] = ()
+    inputs_only: tuple[str, ...] = ()
 
 
 def how_to_settle(column: str) -> str:
@@ -58,6 +60,34 @@ def choose_features(
         raise table.error("no column is left to be a feature; name them with --features")
     exact = frozenset(name for name in kept if column_key(name) in keys)
     return Choice(kept, exact, (note,) if suspects else ())
+
+
+def with_inputs(
+    table: Table,
+    options: DataOptions,
+    usual: str,
+    reserved: set[str],
+    labels: Sequence[str],
+    weight: str,
+) -> Choice:
+    """The features, and after them any other columns that formulas read, such as the weight."""
+    asked, found = options.features or (), dict[str, str]()
+    for name in options.inputs or ():
+        matches = _matches(table, name) if _is_pattern(table, name) else {column_key(name): name}
+        for key in sorted(matches.keys() - (reserved - {column_key(weight)}), key=natural_order):
+            column = table.find(key)
+            if column and not is_named_like_a_label(column, labels):
+                found[key] = column
+            elif column and matches[key] == name and key not in map(column_key, asked):
+                cause = "a formula reads it, but it is named like a label; if it is known when the"
+                raise table.error(f"{cause} row is, name it in --features", column=column)
+    has_none = asked == ("!*",) or not (asked or _matches(table, usual).keys() - reserved)
+    choice = Choice((), frozenset())
+    if not (found and has_none):
+        choice = choose_features(table, asked, usual, reserved, labels)
+    taken = {*map(column_key, choice.features)}
+    added = tuple(column for key, column in found.items() if key not in taken)
+    return choice._replace(features=choice.features + added, inputs_only=added)
 
 
 def named_features(

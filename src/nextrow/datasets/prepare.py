@@ -45,7 +45,7 @@ def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> D
     is_path = isinstance(data, str | os.PathLike)
     if isinstance(data, DayStore) or (is_path and (Path(data) / MANIFEST).is_file()):
         store = data if isinstance(data, DayStore) else read_store(Path(data))
-        if given := options.model_dump(exclude_none=True):
+        if given := options.model_dump(exclude={"inputs"}, exclude_none=True):
             raise SettingsError(
                 f"{store.name}: a day store's columns are settled, so {', '.join(given)} cannot "
                 "be set; give the original file instead"
@@ -73,6 +73,8 @@ def _read(data: Any, options: DataOptions, like: Schema | None, signature: Any) 
     is_prices = like.kind == "prices" if like else _holds_prices(table, options)
     labelled = table if is_prices else with_forward_returns(table, options, like)
     roles = None if is_prices else find_roles(labelled, options, like)
+    # Other formulas of the same columns need no other store.
+    options = options.model_copy(update={"inputs": (roles and roles.schema.inputs_only) or None})
     content = content_digest(data, table)
     source = digest_of_text(content, source_digest("io", "datasets"))
     recipe = digest_of_text(repr(options), like.model_dump_json() if like else "")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nextrow.datasets.feature_names import Choice, choose_features
+from nextrow.datasets.feature_names import Choice, with_inputs
 from nextrow.datasets.schema import EQUAL_WEIGHTS, DataOptions, Schema
 from nextrow.engine.columns import DATE_ID, ROW_ID, SYMBOL_ID, TIME_ID, column_key, some_of
 from nextrow.io.table import Table, is_saved_index, natural_order
@@ -78,12 +78,16 @@ def find_roles(table: Table, options: DataOptions, like: Schema | None = None) -
     reserved = {*roles, "date", "weight", ID_COLUMN} | (_BOOKKEEPING if in_steps else set())
     reserved -= {column_key(weight)} & {*map(column_key, options.features or ())}
     usual = "*" if options.target else "feature_*"
-    choice = choose_features(table, options.features or (), usual, reserved, labels)
+    choice = with_inputs(table, options, usual, reserved, labels, weight)
 
     is_traded = not options.target and (not in_steps or (options.returns and not is_layout))
     values = {"day": day, "weight": weight, "features": choice.features, "returns": labels, **keys}
     values["purpose"] = options.purpose or ("trade" if is_traded else "predict")
-    values |= {"in_steps": in_steps, **_pool(table, options, labels)}
+    values |= {
+        "in_steps": in_steps,
+        "inputs_only": choice.inputs_only,
+        **_pool(table, options, labels),
+    }
     schema = Schema.parse({**values, "horizon": options.horizon or 0}, table.name)
     return Roles(schema, choice, may_be_rows=not options.protocol and not keys["symbol"])
 

@@ -46,6 +46,9 @@ class DataOptions(Settings):
     features : names
         Column names, patterns such as ``f_*``, or either after a ``!`` to leave it out. By default
         all other columns with `target`, and otherwise ``feature_*``.
+    inputs : names
+        Names or patterns of columns to store for formulas to read, where the table has them. A run
+        finds these itself.
     day : str
         Day numbers, dates or timestamps. A timestamp gives the time step too.
     time, symbol, id : str
@@ -79,6 +82,7 @@ class DataOptions(Settings):
     returns: Names | None = None
     pooled: Names | None = None
     features: Names | None = None
+    inputs: Names | None = None
     horizon: int | None = Field(default=None, ge=0)
     reveal: Annotated[Reveal | Literal["never"] | None, BeforeValidator(_reveal)] = None
     purpose: Literal["trade", "predict"] | None = None
@@ -127,6 +131,8 @@ class Schema(Settings):
         When the labels are shown to a model that serves. None is never.
     symbols : names
         A row's symbol is a place in these. Empty if the symbols are whole numbers.
+    inputs_only : names
+        Those of the features that only formulas read. No model sees them.
     categories : dict
         The texts of each text feature. A row holds a place in these.
     price_days : (int, int) or None
@@ -154,6 +160,7 @@ class Schema(Settings):
     purpose: Literal["trade", "predict"] = "trade"
     pooled: tuple[str, ...] = ()
     symbols: tuple[str, ...] = Field(default=(), repr=False)
+    inputs_only: tuple[str, ...] = ()
     categories: dict[str, tuple[str, ...]] = Field(default_factory=dict, repr=False)
     wide: tuple[str, ...] = ()
     offsets: dict[str, float] = Field(default_factory=dict)

@@ -45,6 +45,8 @@ class Call:
         Whether it must see every row, answered or not.
     needs_keys : bool
         Whether it must have each row's time and symbol.
+    least_rows : int
+        How many rows it wants in one call, where there are that many in hand.
     state : object
         All that it remembers. A machine that takes over from another gets a deep copy, and a
         kernel a snapshot, so it may nest only arrays, plain values and the engine's own objects.
@@ -53,6 +55,7 @@ class Call:
     ARRAYS: ClassVar[dict[str, Any]] = {}
     SETTINGS: ClassVar[dict[str, Any]] = {}
     is_stateful = needs_keys = False
+    least_rows = 0
     state: Any = None
 
     @staticmethod

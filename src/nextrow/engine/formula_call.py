@@ -30,7 +30,7 @@ class FormulaCall(Call):
     """With `raw` it reads the program's own input, with all its digits, and not its node's."""
 
     SETTINGS = {"text": str, "raw": bool}  # noqa: RUF012
-    is_stateful = True
+    is_stateful, least_rows = True, 8192
 
     def __init__(self, d_in: int, text: str, raw: bool) -> None:
         self._runner, self._is_raw = FormulaRunner(_plan_of(text)), raw

@@ -6,6 +6,7 @@ so that layout can change without touching anyone's files.
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from .calls import Call
 from .errors import NextrowError
 from .forest import FOREST_ARRAYS, is_sound_forest
 from .formula_call import FormulaCall
+from .frame_function import FrameFunction
 from .library_model import LibraryModel
 from .offset_call import OffsetCall
 from .recurrent import recurrent_width
@@ -33,6 +35,7 @@ BATCH_OPS = ("ids", "step_mean", "rolling", "past_labels")
 # Python runs these, and the kernel waits.
 CALLS: dict[str, type[Call]] = {
     "formulas": FormulaCall,
+    "frame_function": FrameFunction,
     "library": LibraryModel,
     "offset": OffsetCall,
 }
@@ -83,6 +86,12 @@ class Node(NamedTuple):
     @property
     def parameters(self) -> dict[str, Any]:
         return {**self.arrays, **self.settings}
+
+    @property
+    def content(self) -> tuple[Any, ...]:
+        """All that decides its values, in a form that can be a key."""
+        digests = [(a.shape, hashlib.sha256(a.tobytes()).digest()) for a in self.arrays.values()]
+        return (self.op, self.inputs, *self.settings.values(), *digests)
 
     @property
     def is_stateful(self) -> bool:

@@ -16,7 +16,6 @@ _APPLIED = {"abs": "abs(x)", "square": "x ** 2", "log": "sign(x) * log1p(abs(x))
 class _Combination(Transform):
     """One new column. With `optional`, data that lacks `columns` passes unchanged."""
 
-    is_fitted = False
     columns: tuple[str, ...] = Field(min_length=2)
     optional: bool = False
 

@@ -237,6 +237,35 @@ SETS: dict[str, Callable[..., Members]] = {
 }
 
 
+_USUAL_INPUTS = {
+    "alpha158": ("open", "high", "low", "close", "volume", "vwap"),
+    "order_book": ("*bid*", "*ask*", "*[ab]size*", "*[ab]sz*", "last", "last_price", "volume"),
+    "auction": (
+        "*imbalance_*",
+        "side",
+        "matched_size",
+        "reference_price",
+        "far_price",
+        "near_price",
+        "wap",
+    ),
+}
+
+
+def mentioned_names(formulas: Mapping[str, str]) -> list[str]:
+    """The names and patterns of every column that the formulas might read, and perhaps others."""
+    names: list[str] = []
+    for name, text in formulas.items():
+        nodes = [*ast.walk(Source(name, text).tree())]
+        called = [node.func for node in nodes if isinstance(node, ast.Call)]
+        for node in nodes:
+            if isinstance(node, ast.Name):
+                names += _USUAL_INPUTS.get(node.id, ()) if node in called else [node.id]
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                names.append(node.value)
+    return [*dict.fromkeys(names)]
+
+
 def with_sets_spelt_out(
     formulas: Mapping[str, str], columns: Sequence[str], has_steps: bool
 ) -> dict[str, str]:

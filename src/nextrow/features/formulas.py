@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,7 @@ from nextrow.engine.formula_call import formulas_text
 from nextrow.engine.formula_graph import Plan
 from nextrow.engine.formula_parser import FormulaError, compile_formulas
 from nextrow.engine.program import INPUT, Program
-from nextrow.features.formula_sets import with_sets_spelt_out
+from nextrow.features.formula_sets import mentioned_names, with_sets_spelt_out
 from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Transform
 
 _BINARY = {
@@ -35,24 +35,21 @@ class Formulas(Transform):
     ----------
     formulas : dict
         Each one's text, by name. They may use each other, and sets such as `alpha158()`.
-    drop : names
-        Columns that only the formulas need, and the model should not see.
     """
 
     kind = "formulas"
-    is_fitted = False
     formulas: dict[str, str] = Field(min_length=1)
-    drop: tuple[str, ...] = ()
 
     def fit(self, inputs: Inputs) -> Step:
         names, schema = [column.name for column in inputs.columns], inputs.schema
         formulas = with_sets_spelt_out(self.formulas, names, has_symbols(schema))
         arguments = (formulas, names, schema.labels if schema.reveal else (), schema.time or "")
+        _refuse_labels(self.formulas, schema)
         plan = compile_formulas(*arguments)
         _check(plan, inputs)
         program = Program(len(names))
         added = program.add("formulas", INPUT, text=formulas_text(*arguments), raw=inputs.is_raw)
-        gone = {*map(column_key, (*self.drop, *plan.names))}
+        gone = {*map(column_key, plan.names)}
         kept = [j for j, name in enumerate(names) if column_key(name) not in gone]
         if kept:
             program.add("concat", INPUT if len(kept) == len(names) else program.take(kept), added)
@@ -62,6 +59,16 @@ class Formulas(Transform):
 def has_symbols(schema: Schema) -> bool:
     """Whether a step may hold several rows to compare."""
     return schema.in_steps and schema.symbol is not None
+
+
+def _refuse_labels(formulas: Mapping[str, str], schema: Schema) -> None:
+    """Those that are never revealed. The parser knows the others."""
+    shown = [*formulas, *(schema.labels if schema.reveal else ())]
+    hidden = {*map(column_key, schema.returns)} - {*map(column_key, shown)}
+    if named := [name for name in mentioned_names(formulas) if column_key(name) in hidden]:
+        raise FormulaError(
+            f"{some_of(named)} is a label that is never revealed, so no formula can read it"
+        )
 
 
 def _check(plan: Plan, inputs: Inputs) -> None:
@@ -85,8 +92,6 @@ def _check(plan: Plan, inputs: Inputs) -> None:
 
 class EachColumn(ColumnTransform):
     """A transform that applies one formula, in `x`, to each of its columns."""
-
-    is_fitted: ClassVar[bool] = False
 
     @property
     @abstractmethod

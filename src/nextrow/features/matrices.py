@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,11 @@ MOST_BYTES_IN_MEMORY = 2 << 30
 
 
 def new_matrix(n_rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:
-    n_bytes = np.dtype(dtype).itemsize * n_rows * width
+    n_bytes, folder = np.dtype(dtype).itemsize * n_rows * width, cache_folder()
     if n_bytes <= MOST_BYTES_IN_MEMORY:
         return np.empty((n_rows, width), dtype)
     # The system's temporary folder is often in memory itself.
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=cache_folder()) as file:
-        return mapped_matrix(file, cache_folder(), n_rows, width, dtype)
-
-
-def mapped_matrix(file: Any, folder: Path, n_rows: int, width: int, dtype: Any) -> np.ndarray:
-    """A matrix that lives in an open, empty file of `folder`."""
-    n_bytes = np.dtype(dtype).itemsize * n_rows * width
+    folder.mkdir(parents=True, exist_ok=True)
     # A mapped file that outgrows its disk kills the process, with no message.
     if (free := shutil.disk_usage(folder).free) < n_bytes:
         raise NextrowError(
@@ -34,6 +26,7 @@ def mapped_matrix(file: Any, folder: Path, n_rows: int, width: int, dtype: Any) 
             f"disk, and {free / 1e9:.1f} GB are free; set NEXTROW_CACHE to a larger disk, or use "
             "fewer transforms or validation.train_days"
         )
-    if hasattr(os, "posix_fallocate"):
-        os.posix_fallocate(file.fileno(), 0, n_bytes)  # other workers want the space too
-    return np.asarray(np.memmap(file, dtype, "r+", shape=(n_rows, width)))
+    with tempfile.TemporaryFile(dir=folder) as file:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, n_bytes)  # other workers want the space too
+        return np.asarray(np.memmap(file, dtype, "w+", shape=(n_rows, width)))

@@ -13,7 +13,6 @@ class Offsets(Transform):
     """
 
     kind = "offsets"
-    is_fitted = False
     columns: tuple[str, ...]
     kept: tuple[str, ...] = ()
 

@@ -1,16 +1,11 @@
 """A user's own one-row step, as a transform."""
 
-import ast
-import inspect
-import textwrap
 from collections.abc import Callable, Sequence
-from types import ModuleType
-from typing import Any
 
 from pydantic import Field
 
-from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import INPUT, Program
+from nextrow.features.sources import source_of
 from nextrow.features.transform import Column, Inputs, Step, Transform
 
 _ALLOWED_MODULES = ("math", "numpy")
@@ -62,41 +57,5 @@ def own_step(
     """
     plain = getattr(function, "py_func", function)
     values = {"columns": columns, "outputs": outputs, "n_state": n_state, "name": plain.__name__}
-    source = "\n\n".join(_definitions(plain.__name__, plain, {}).values())
+    source = source_of(plain, _ALLOWED_MODULES)
     return OwnStep.parse({"source": source, **values}, f"the step {plain.__name__!r}")
-
-
-def _definitions(name: str, value: Any, found: dict[str, str]) -> dict[str, str]:
-    """Add source that defines `name`, and all that it needs, to `found`."""
-    value = getattr(value, "py_func", value)
-    if name in found:
-        return found
-    if isinstance(value, ModuleType) and value.__name__ in _ALLOWED_MODULES:
-        found[name] = f"import {value.__name__} as {name}"
-    elif inspect.isfunction(value):
-        found[name] = _function_source(name, value)
-        closure = inspect.getclosurevars(value)
-        for needed, its_value in {**closure.globals, **closure.nonlocals}.items():
-            _definitions(needed, its_value, found)
-    else:
-        try:
-            found[name] = f"{name} = {ast.literal_eval(repr(value))!r}"
-        except (ValueError, SyntaxError):
-            raise NextrowError(
-                f"the step uses {name!r}, a {type(value).__name__}, which cannot go into a bundle; "
-                "it may use numpy, math, numbers, tuples and other functions"
-            ) from None
-    return found
-
-
-def _function_source(name: str, function: Any) -> str:
-    try:
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
-    except (OSError, SyntaxError):
-        definition = ast.Pass()
-    if not isinstance(definition, ast.FunctionDef):
-        raise NextrowError(f"cannot find the source of {name!r}; use def, in a file or a notebook")
-    definition.name, definition.decorator_list, definition.returns = name, [], None
-    for argument in definition.args.args:
-        argument.annotation = None
-    return ast.unparse(definition)

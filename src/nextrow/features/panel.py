@@ -63,7 +63,7 @@ class Ids(Transform):
     """Append the row's time and its symbol, which a model does not otherwise see."""
 
     kind = "ids"
-    needs_batches, is_fitted = True, False
+    needs_batches = True
     columns: tuple[Literal["time_id", "symbol_id"], ...] = Field(default=("time_id",), min_length=1)
 
     def fit(self, inputs: Inputs) -> Step:
@@ -79,7 +79,7 @@ class PastLabels(Transform):
     """Append the symbol's mean and last labels of the previous day; missing if it was away."""
 
     kind = "past_labels"
-    needs_batches, is_fitted = True, False
+    needs_batches = True
 
     def fit(self, inputs: Inputs) -> Step:
         program, labels = Program(len(inputs.columns)), inputs.schema.labels

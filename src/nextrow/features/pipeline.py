@@ -1,28 +1,27 @@
 """Fit a list of transforms on training rows, and run it over a day store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Annotated
 
 import numpy as np
 from pydantic import SerializeAsAny
 
 from nextrow.datasets.schema import Schema
-from nextrow.datasets.steps import each_run, labels_of
-from nextrow.datasets.store import DayStore, release
+from nextrow.datasets.store import DayStore
 from nextrow.engine.columns import column_key
 from nextrow.engine.errors import NextrowError
-from nextrow.engine.lowering import Tables
-from nextrow.engine.machine import Machine
 from nextrow.engine.program import INPUT, Program
 from nextrow.features.categories import Categories
 from nextrow.features.derived import Apply, Lag, Ratio, Sum
 from nextrow.features.fills import ForwardFill, PastDayMean, SideMedian, SpikeFill, TrainingMean
 from nextrow.features.formulas import Formulas
-from nextrow.features.matrices import new_matrix
 from nextrow.features.offsets import Offsets
+from nextrow.features.own_features import OwnFeatures
 from nextrow.features.own_step import OwnStep
 from nextrow.features.panel import Ids, Market, PastLabels, Rolling
+from nextrow.features.passes import transformed as transformed
 from nextrow.features.scaling import RankGauss, Standardize
 from nextrow.features.spikes import SpikeCodes
 from nextrow.features.transform import Column, Inputs, Step, Transform
@@ -38,10 +37,14 @@ TRANSFORMS: dict[str, type[Transform]] = {
 }  # fmt: skip
 AnyTransform = Annotated[SerializeAsAny[Transform], by_kind(lambda: TRANSFORMS)]
 
+Pass = Callable[[Program, DayStore, np.ndarray], np.ndarray]
+
 _SAMPLE_ROWS = 50_000
 
 
-def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> Step:
+def fit_pipeline(
+    transforms: Sequence[Transform], store: DayStore, rows: np.ndarray, run: Pass = transformed
+) -> Step:
     """Fit each transform on what the ones before it make of the training `rows`."""
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
     program, columns = Program(len(store.schema.features)), [*map(Column, store.schema.features)]
@@ -52,42 +55,42 @@ def fit_pipeline(transforms: Sequence[Transform], store: DayStore, rows: np.ndar
                 f"the transform {transform.kind!r} needs batches, and {store.name} is read as "
                 "single rows; give --protocol batches"
             )
-        values = partial(transformed, program, store, sample)
-        inputs = Inputs(columns, values, store.schema, n_own, is_raw=program.output == INPUT)
+        values = partial(run, program, store, sample)
+        inputs = Inputs(columns, values, store, rows, n_own, is_raw=program.output == INPUT)
         step, columns = transform.fit(inputs)
-        n_own = len(columns) if inputs.is_raw and isinstance(transform, Formulas) else n_own
+        if isinstance(transform, Formulas | OwnFeatures | _Drop) and n_own == len(inputs.columns):
+            n_own = len(columns)
         program.attach(step, program.output)
     return Step(program, columns)
 
 
 def _with_the_datas_own(transforms: Sequence[Transform], schema: Schema) -> list[Transform]:
     """Add what the data itself needs. Formulas that come first stay first, to read it as it is."""
-    first = [transform for transform in transforms[:1] if isinstance(transform, Formulas)]
-    gone = {column_key(name) for formulas in first for name in (*formulas.drop, *formulas.formulas)}
-    texts = tuple(name for name in schema.categories if column_key(name) not in gone)
-    own: list[Transform] = [Categories(columns=texts)] if texts else []
-    rest = transforms[len(first) :]
+    first = [*takewhile(lambda t: isinstance(t, Formulas | OwnFeatures), transforms)]
+    rest, own = transforms[len(first) :], list[Transform]()
+    replaced = {column_key(name) for t in first for name in getattr(t, "formulas", ())}
+    gone = replaced | {*map(column_key, schema.inputs_only)}
+    hidden = (name for name in schema.inputs_only if name in schema.features)
+    if unwanted := tuple(name for name in hidden if column_key(name) not in replaced):
+        own.append(_Drop(columns=unwanted))
     if far := tuple(name for name in schema.offsets if column_key(name) not in gone):
         sized = [t.columns or () for t in rest if isinstance(t, Sum | Ratio | Apply | OwnStep)]
         named = {column_key(name) for columns in sized for name in columns}
         own.append(Offsets(columns=far, kept=tuple(n for n in far if column_key(n) in named)))
+    if texts := tuple(name for name in schema.categories if column_key(name) not in gone):
+        own.append(Categories(columns=texts))
     return [*first, *own, *rest]
 
 
-def transformed(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:
-    """The program's outputs for ascending `rows`. Every earlier row passes through its state."""
-    machine, out = Machine(Tables(program)), new_matrix(len(rows), program.d_out)
-    span = slice(0, rows[-1] + 1 if len(rows) else 0)
-    for chunk, revealed in each_run(store, span, machine.reads_labels):
-        inputs = [store.features[chunk], store.date[chunk]]
-        if revealed is not None:
-            machine.show_labels(*labels_of(store, revealed)[:3])
-        if store.schema.in_steps:
-            inputs += store.keys(chunk)
-        first, last = np.searchsorted(rows, [chunk.start, chunk.stop])
-        if first == last:
-            machine.observe(*inputs)
-        else:
-            out[first:last] = machine.answer(*inputs)[rows[first:last] - chunk.start]
-        release(inputs[0])
-    return out
+class _Drop(Transform):
+    """Leave out the columns that were stored only for formulas to read."""
+
+    columns: tuple[str, ...]
+
+    def fit(self, inputs: Inputs) -> Step:
+        program, gone = Program(len(inputs.columns)), inputs.places(self.columns)
+        kept = [j for j in range(len(inputs.columns)) if j not in gone]
+        if not kept:
+            raise NextrowError("the data has no features but formulas, and no formulas are given")
+        program.take(kept)
+        return Step(program, [inputs.columns[j] for j in kept])

@@ -1,6 +1,5 @@
 """Transforms that tame the scale and the tails of the features."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ class Standardize(ColumnTransform):
     tail: float = Field(default=0.001, ge=0, lt=0.5)
 
     def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
-        low, high = inputs.statistic(partial(np.nanquantile, q=[self.tail, 1 - self.tail]), places)
+        low, high = inputs.quantiles([self.tail, 1 - self.tail], places)
 
         def of_clipped(function: Any) -> np.ndarray:
             return inputs.statistic(
@@ -39,9 +38,7 @@ class RankGauss(ColumnTransform):
 
     def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
         scores = np.linspace(-3, 3, self.n_knots)
-        knots = inputs.statistic(partial(np.nanquantile, q=ndtr(scores)), places).T.astype(
-            np.float32
-        )
+        knots = inputs.quantiles(ndtr(scores), places).T.astype(np.float32)
         # Tied knots, as at a spike, share the mean score of the rows that they stand for.
         mass = (knots[:, :, None] == knots[:, None, :]) * np.exp(-(scores**2) / 2)
         return program.add(

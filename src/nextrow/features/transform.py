@@ -15,6 +15,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from nextrow.datasets.schema import Schema
+from nextrow.datasets.store import DayStore
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import INPUT, Program
@@ -48,9 +49,14 @@ class Inputs:
 
     columns: list[Column]
     _compute_values: Callable[[], np.ndarray]
-    schema: Schema  # of the data
+    store: DayStore
+    rows: np.ndarray  # the training rows; no others may be looked at but earlier ones
     n_own: int  # how many of the first columns are the data's features, or formulas of them
     is_raw: bool = False  # whether no transform has come before
+
+    @property
+    def schema(self) -> Schema:
+        return self.store.schema
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -71,6 +77,14 @@ class Inputs:
             places += matches or places_of([name], self.columns)
         return places
 
+    def quantiles(self, shares: Sequence[float] | np.ndarray, places: list[int]) -> np.ndarray:
+        """(n_shares, n_places), of the known values. One sort is far quicker than nanquantile."""
+        ordered = np.sort(np.ascontiguousarray(self.values[:, places].T), axis=1)
+        last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
+        exact, columns = np.outer(shares, last), np.arange(len(places))
+        low, high = (ordered[columns, pick(exact).astype(int)] for pick in (np.floor, np.ceil))
+        return np.nan_to_num(low + (high.astype(np.float64) - low) * (exact % 1))
+
     def statistic(self, function: Callable[..., np.ndarray], places: list[int]) -> np.ndarray:
         """A function such as `np.nanmean` down each column. A column with no values gives 0."""
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -78,10 +92,7 @@ class Inputs:
 
 
 class Transform(Kinded):
-    """`is_fitted` is False if its program is the same whatever the training rows are."""
-
     needs_batches: ClassVar[bool] = False
-    is_fitted: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, inputs: Inputs) -> Step: ...
