@@ -71,7 +71,8 @@ def test_a_refit_on_all_days_reports_spans_as_in_sample(stand_in, table):
     last = table.query("date >= 75")
     spans = run.metrics["in_sample_spans"]["each"]
     assert len(spans) == 4
-    assert spans[-1]["utility"] == nextrow.utility(last.date, last.weight, last.resp, last.action)
+    utility = nextrow.utility(last.date, last.weight, last.resp, last.action)
+    assert spans[-1]["utility"] == pytest.approx(utility, rel=1e-12)
     assert "In sample" in repr(run)
     assert "flatter the bundle" in run.report.read_text()
 

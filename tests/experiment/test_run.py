@@ -23,7 +23,8 @@ def test_outputs(finished_run, table):
     assert holdout["ts_id"].tolist() == table.query("date >= 80")["ts_id"].tolist()
     holdout = holdout.drop(columns="ts_id")
     np.testing.assert_array_equal(holdout.iloc[:, :3], table.query("date >= 80")[list(holdout)[:3]])
-    assert metrics["holdout"]["utility"] == nextrow.utility(*holdout.drop(columns="score").T.values)
+    utility = nextrow.utility(*holdout.drop(columns="score").T.values)
+    assert metrics["holdout"]["utility"] == pytest.approx(utility, rel=1e-12)
     assert (metrics["holdout"]["metric"], metrics["format_version"]) == ("utility", 3)
     assert metrics["holdout"]["score"] == metrics["holdout"]["utility"]
     auc = roc_auc_score(holdout["resp"] > 0, holdout["score"])

@@ -59,7 +59,16 @@ def test_our_own_pipeline_is_clean(stand_in, tiny):
 
     result = nextrow.audit(stand_in, fill, overrides=tiny)
     assert result.metrics["findings"] == []
-    assert len(result.metrics["checked"]) == 3
+    assert len(result.metrics["checked"]) == 4
+
+
+def test_a_label_that_is_longer_than_it_was_declared_is_found(trees):
+    rng, keys = np.random.default_rng(0), np.indices((120, 20)).reshape(2, -1)
+    path = rng.normal(size=(125, 20)).cumsum(axis=0)
+    frame = pd.DataFrame({"date_id": keys[0], "symbol_id": keys[1], "x": rng.normal(size=2400)})
+    frame["y"] = (path[5:] - path[:-5]).ravel()
+    found = nextrow.audit(frame, config=trees(), target="y", horizon=1, workers=0)
+    assert kinds(found.metrics["findings"]) == {"the labels": "longer than declared"}
 
 
 def day_mean(frame, name):

@@ -15,6 +15,7 @@ from nextrow.engine.errors import DivergedError, NextrowError
 from nextrow.engine.optimise import use_int16
 from nextrow.engine.program import Program
 from nextrow.engine.storage import read_programs, write_programs
+from nextrow.execution import leanings
 from nextrow.execution.checkpoints import DiskCheckpoint
 from nextrow.execution.code_digests import are_unchanged, loaded_modules
 from nextrow.execution.job_inputs import JobInputs
@@ -30,7 +31,7 @@ from nextrow.models.recipes import fit_recipe
 from nextrow.progress import Report
 
 _CHECK_ROWS, _BASIS_ROWS = 2000, 10_000
-_PROOF, _CURVES = "proof.json", "curves.json"
+_PROOF, _CURVES, _LEANINGS = "proof.json", "curves.json", "leanings.json"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ class Job:
     def curves(self) -> Curves:
         return Curves(*json.loads((self.folder / _CURVES).read_bytes()))
 
+    @property
+    def leanings(self) -> dict[str, float]:
+        """For a fold's job: the inputs that its predictions follow most."""
+        return json.loads((self.folder / _LEANINGS).read_bytes())
+
     def predictions(self, part: str) -> np.ndarray:
         """(n, n_targets) for every row of the "valid" or the "served" days."""
         return np.load(self.folder / f"{part}.npy")
@@ -121,6 +127,11 @@ def _train(spec: Spec, store: DayStore, folder: Path, **means: Any) -> None:
             if not np.isfinite(predictions).all():
                 raise DivergedError("its predictions are not finite; try a lower learning_rate")
             np.save(folder / f"{part}.npy", predictions.astype(np.float32))
+    if spec.valid:
+        rows, predictions = inputs.answered_rows(spec.valid), np.load(folder / "valid.npy")[:, 0]
+        some = slice(None, None, 1 + len(rows) // leanings.N_ROWS)
+        found = leanings.leanings(inputs.features(rows[some]), predictions[some], inputs.columns)
+        (folder / _LEANINGS).write_text(json.dumps(found))
     if spec.export:
         _write_member(fitted.export(), inputs, training, store, folder / "member")
     keep_model(folder, spec, inputs, fitted.native)

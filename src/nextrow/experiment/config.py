@@ -16,6 +16,7 @@ from nextrow.features.busy import Busy
 from nextrow.features.targets import Task
 from nextrow.io.files import PathLike
 from nextrow.metrics.metric import Metric
+from nextrow.metrics.portfolio import PortfolioTerms
 from nextrow.models.registry import LEARNERS, AnyLearner
 from nextrow.settings import Overrides, Settings, override_pairs, read_toml
 
@@ -128,6 +129,7 @@ class Config(Settings):
     baseline: bool = True
     busy: Busy = Busy()
     online: Online = Online()
+    portfolio: PortfolioTerms = PortfolioTerms()
     threshold: float | Literal["out_of_fold"] | None = None
     threshold_side: str | None = None
     when: dict[Condition, dict[str, Any]] = Field(default_factory=dict)

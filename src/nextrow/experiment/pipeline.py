@@ -17,6 +17,7 @@ from nextrow.experiment.out_of_fold import family_cards, fold_cards, out_of_fold
 from nextrow.experiment.preparation import Experiment, folder_for, set_up
 from nextrow.experiment.runs import OUTPUTS, Run, publish_run
 from nextrow.experiment.scoring import Scorer
+from nextrow.experiment.signal import signal_of
 from nextrow.experiment.training import JOBS, JobMaker, Trained, train
 from nextrow.experiment.updates import tune_updates
 from nextrow.io.files import PathLike, locked
@@ -104,7 +105,11 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
             spans = _in_sample_spans(bundle, scorer)
     evaluation = Evaluation(scorer, folds.answers, service, plan.holdout is not None)
     headline = service.answers if plan.holdout else folds.answers
+    families = {name: folds.answers.more[f"score_{name}"] for name in config.models}
+    leanings = {job.family: job.leanings for job in trained.by_fold[-1]}
+    view = signal_of(scorer, headline, families, leanings, config.portfolio)
     record = evaluation.record(
+        signal=view.signal,
         baseline=baseline_of(experiment, trained.baseline, headline) if trained.baseline else None,
         in_sample_spans=spans,
         folds=fold_cards(experiment, folds, trained.by_fold),
@@ -124,7 +129,7 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
         config=config.model_dump(mode="json"),
         seconds=time.perf_counter() - began,
     )
-    page = run_page(record, evaluation.shown())
+    page = run_page(record, evaluation.shown(), view)
     return publish_run(folder, record, page, bundle, evaluation.tables(), trust_code=True)
 
 

@@ -12,7 +12,7 @@ from nextrow.datasets.prepare import open_store, require_returns
 from nextrow.datasets.store import DayStore
 from nextrow.datasets.synthetic.stand_in import default_stand_in, expected_returns
 from nextrow.engine.errors import DataError, SettingsError
-from nextrow.execution.jobs import Goal
+from nextrow.execution.specs import Goal
 from nextrow.experiment.blending import Blender
 from nextrow.experiment.config import Config, ConfigSource, conditions_of, load_config
 from nextrow.experiment.goals import goal_of, suited_to

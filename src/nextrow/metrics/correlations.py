@@ -11,13 +11,13 @@ _TRADING_DAYS = 252
 
 def ranks_in_steps(rows: Scored, values: np.ndarray) -> np.ndarray:
     """From 1 in each step. Ties share their mean rank."""
-    frame = pl.DataFrame({"step": rows.step, "value": values})
+    frame = pl.DataFrame([pl.Series("step", rows.step).set_sorted(), pl.Series("value", values)])
     return frame.select(pl.col("value").rank().over("step")).to_series().to_numpy()
 
 
 def centred_in_steps(rows: Scored, values: np.ndarray) -> np.ndarray:
     """Less their step's weighted mean. Equal values give exact zeros."""
-    shifted = values - values[np.searchsorted(rows.step, rows.step)]
+    shifted = values - values[rows.step_starts][rows.step]
     total, weight = rows.by_step(rows.weight * shifted, rows.weight).T
     return shifted - (total / np.where(weight > 0, weight, 1))[rows.step]
 
@@ -63,9 +63,8 @@ class RankIC(IC):
     loss = "huber"
 
     def by_step(self, rows: Scored) -> np.ndarray:
-        return step_correlations(
-            rows, *(ranks_in_steps(rows, v) for v in (rows.answer, rows.label))
-        )
+        label = rows.once("label ranks", lambda: ranks_in_steps(rows, rows.label))
+        return step_correlations(rows, ranks_in_steps(rows, rows.answer), label)
 
 
 class Pearson(Metric):

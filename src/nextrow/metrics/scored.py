@@ -1,8 +1,7 @@
 """The rows that a metric judges."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +28,8 @@ class Scored:
         The prediction, and what the decision made of it.
     others : dict
         The table's other labels, by name.
+    known : dict
+        What was worked out from all but the predictions. Early stopping asks for it every round.
     """
 
     day: np.ndarray
@@ -38,6 +39,7 @@ class Scored:
     score: np.ndarray
     answer: np.ndarray
     others: Mapping[str, np.ndarray] = field(default_factory=dict)
+    known: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(
@@ -69,14 +71,25 @@ class Scored:
     def __len__(self) -> int:
         return len(self.day)
 
-    @cached_property
+    def once(self, name: str, work_out: Callable[[], np.ndarray]) -> np.ndarray:
+        """A value that no prediction changes, shared with the same rows' other answers."""
+        if name not in self.known:
+            self.known[name] = work_out()
+        return self.known[name]
+
+    @property
     def day_place(self) -> np.ndarray:
         """Each row's place among `days`."""
-        return step_numbers(self.day)
+        return self.once("day_place", lambda: step_numbers(self.day))
 
-    @cached_property
+    @property
     def days(self) -> np.ndarray:
-        return self.day[_starts(self.day_place)]
+        return self.once("days", lambda: self.day[_starts(self.day_place)])
+
+    @property
+    def step_starts(self) -> np.ndarray:
+        """The first row of each step."""
+        return self.once("step_starts", lambda: _starts(self.step))
 
     def answering(self, score: Any, answer: Any = None) -> Self:
         """The same rows with other predictions: one for each, or one for all."""
@@ -92,11 +105,16 @@ class Scored:
 
     def by_step(self, *columns: Any) -> np.ndarray:
         """The (n_steps, n_columns) sums of values that each row has."""
-        return _sums(self.step, columns)
+        return np.column_stack(
+            [
+                np.add.reduceat(np.broadcast_to(c, len(self)), self.step_starts, dtype=float)
+                for c in columns
+            ]
+        )
 
     def steps_by_day(self, *columns: Any) -> np.ndarray:
         """The (n_days, n_columns) sums of values that each step has."""
-        return _sums(self.day_place[_starts(self.step)], columns)
+        return _sums(self.day_place[self.step_starts], columns)
 
     def each_day(self) -> list[slice]:
         return _slices(self.day_place)

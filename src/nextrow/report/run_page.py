@@ -13,6 +13,7 @@ from nextrow.report import plots
 from nextrow.report.page import Page, show
 from nextrow.report.run_record import BundleFacts, DataFacts, RunRecord, UpdatesChoice
 from nextrow.report.run_summary import describe_baseline, describe_online, describe_spans
+from nextrow.report.signal_page import SignalView, add_leanings, add_signal
 
 
 class Shown(NamedTuple):
@@ -24,9 +25,10 @@ class Shown(NamedTuple):
     seconds: np.ndarray | None = None
 
 
-def run_page(record: RunRecord, shown: Shown) -> Page:
+def run_page(record: RunRecord, shown: Shown, view: SignalView) -> Page:
     page = page_about("nextrow run", record.data)
     add_headline(page, record, shown)
+    add_signal(page, view)
     if spans := record.in_sample_spans:
         page.heading("In sample")
         page.text(
@@ -40,6 +42,7 @@ def run_page(record: RunRecord, shown: Shown) -> Page:
     _add_folds(page, record, record.bundle.gap)
     add_luck(page, record.luck)
     _add_members(page, record, record.bundle)
+    add_leanings(page, view.signal)
     add_serving(page, record, shown.seconds)
     page.details("Config", json.dumps(record.config, indent=1))
     return page

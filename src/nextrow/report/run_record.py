@@ -6,6 +6,7 @@ from pydantic import Field
 
 from nextrow.metrics.card import Card
 from nextrow.metrics.luck import Luck
+from nextrow.metrics.portfolio import Portfolio
 from nextrow.records import Record
 from nextrow.report.latency import Latency
 
@@ -130,6 +131,26 @@ class Selection(TriedEnsemble):
     tried: list[TriedEnsemble]
 
 
+class Signal(Record):
+    """What the predictions are worth. A breakdown that the table's keys do not allow is empty.
+
+    Attributes
+    ----------
+    ic_by_delay, ic_by_symbol, ic_by_time : dict
+        Rank correlations of the prediction with the label.
+    leanings : dict
+        For each family, the inputs that correlate most with its predictions.
+    """
+
+    label_by_decile: list[float | None]
+    ic_by_delay: dict[str, float | None] = Field(default_factory=dict)
+    ic_by_symbol: dict[str, float | None] = Field(default_factory=dict)
+    ic_by_time: dict[str, float | None] = Field(default_factory=dict)
+    portfolio: Portfolio | None
+    family_correlations: dict[str, dict[str, float | None]]
+    leanings: dict[str, dict[str, float]]
+
+
 class RunRecord(Record):
     """A selection has no folds, families or members of its own. `tables` has each one's digest."""
 
@@ -142,6 +163,7 @@ class RunRecord(Record):
     folds: list[FoldCard] = Field(default_factory=list)
     families: dict[str, Card] = Field(default_factory=dict)
     members: list[MemberFacts] = Field(default_factory=list)
+    signal: Signal | None = None
     selection: Selection | None = None
     luck: Luck | None = None
     bundle: BundleFacts | None = None

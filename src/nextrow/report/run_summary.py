@@ -69,6 +69,8 @@ def summary_of(record: RunRecord) -> Summary:
     ]
     if record.baseline:
         entries.append(("Baseline", describe_baseline(record.baseline, card)))
+    if record.signal and record.signal.portfolio:
+        entries.append(("Long-short", record.signal.portfolio.describe()))
     if record.selection:
         entries.append(("Selected", describe_selection(record.selection)))
     if record.online:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.datasets.long_labels import undeclared_overlap
 from nextrow.datasets.steps import each_run
 from nextrow.datasets.store import DayStore, StoreWriter, read_store
 from nextrow.engine.columns import some_of
@@ -53,6 +54,10 @@ def audit(
     store, schema = experiment.store, experiment.store.schema
     rows = _latest_rows(store, experiment.plan.refit)
     checks = {f"{len(schema.features)} features, for leaks in the file": _check_data(store)}
+    overlap = undeclared_overlap(store)
+    checks["the labels, for how far they look ahead"] = (
+        [Finding("the labels", "longer than declared", overlap)] if overlap else []
+    )
     if transform:
         frame = store.to_frame(rows)
         checks[f"the transform {getattr(transform, '__name__', '')}"] = leaks.check_transform(
