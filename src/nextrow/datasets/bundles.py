@@ -11,6 +11,8 @@ from nextrow.engine import bundle as engine
 if TYPE_CHECKING:
     import pandas as pd
 
+    from nextrow.datasets.prices.stream import PriceStream
+
 
 class Bundle(engine.Bundle):
     __doc__ = engine.Bundle.__doc__
@@ -55,6 +57,35 @@ class Bundle(engine.Bundle):
             names = [None if name in frame else name for name in table.index.names]
             frame.index = table.index.set_names(names)
         return frame
+
+    def price_stream(self, history: Any, **options: Any) -> "PriceStream":
+        """Start answering raw daily bars, with a bundle that was trained on daily prices.
+
+        Parameters
+        ----------
+        history : path or data frame
+            The bars so far, in any layout of prices. The features look up to 252 days back.
+        **options
+            Those of `load_data`, such as `symbol` for a column that has another name here.
+
+        Examples
+        --------
+        >>> import nextrow, pandas as pd
+        >>> from sklearn.linear_model import Ridge
+        >>> days = pd.bdate_range("2024-01-01", periods=3, name="day")
+        >>> closes = pd.DataFrame({"AAA": [10.0, 11, 12], "BBB": [20.0, 19, 18]}, days)
+        >>> schema = nextrow.load_data(closes).schema.model_dump() | {"features": ["return_1d"]}
+        >>> model = Ridge().fit([[-1], [1]], [1, -1])
+        >>> made = nextrow.make_bundle({"reversal": model}, ["return_1d"], threshold=0)
+        >>> stream = nextrow.Bundle(made.members, made.blend, schema).price_stream(closes[:2])
+        >>> stream.step(closes[2:]).round({"prediction": 3})
+                 day symbol  prediction  action
+        0 2024-01-03    AAA      -0.047       0
+        1 2024-01-03    BBB       0.047       1
+        """
+        from nextrow.datasets.prices.stream import PriceStream
+
+        return PriceStream(self, history, options)
 
 
 def load_bundle(path: str | os.PathLike[str], *, trust_code: bool = False) -> Bundle:

@@ -24,14 +24,14 @@ def predict_table(bundle: Bundle, data: Any, options: dict[str, Any]) -> Predict
     like = Schema.parse(bundle.schema, "the bundle's schema")
     store = open_store(data, DataOptions.parse(options, "the data options"), like)
     rows = slice(0, len(store))
-    played = play(bundle, store, rows, timed=False, learn_from=_first_live_day(bundle))
+    played = play(bundle, store, rows, timed=False, learn_from=first_learning_day(bundle))
     table = store.key_frame(rows).with_columns(prediction=played.score)
     if bundle.decision.kind != "value":
         table = table.with_columns(action=played.answer)
     return Predictions(table[np.argsort(store.input_places())], _notes(bundle, store))
 
 
-def _first_live_day(bundle: Bundle) -> float:
+def first_learning_day(bundle: Bundle) -> float:
     """On days that it was trained on a model's errors are too small, and would mislead updates."""
     if bundle.first_live_day is not None:
         return bundle.first_live_day

@@ -109,7 +109,9 @@ def _signature(data: Any) -> list[tuple[Any, ...]]:
     """What the file system says of a file, or of a folder's files."""
     if not isinstance(data, str | os.PathLike):
         return []
-    files = sorted(Path(data).rglob("*.p*q*")) or [Path(data)]
+    from nextrow.io.folder_table import table_files
+
+    files = table_files(Path(data)) if Path(data).is_dir() else [Path(data)]
     facts = [(file, file.stat()) for file in files if file.is_file()]
     return [(file, stat.st_ino, stat.st_size, stat.st_mtime_ns) for file, stat in facts]
 

@@ -46,8 +46,8 @@ VENDORS = {
     ),
     "Unix": lambda b: b.assign(open_time=b["Date"].dt.as_unit("ms").astype(int)).iloc[:, 1:],
     "serials": lambda b: b.assign(Date=(b["Date"] - pd.Timestamp("1899-12-30")).dt.days),
-    "mixed case": lambda b: b.assign(
-        Ticker=b["Ticker"].where(b.index < 20, b["Ticker"].str.lower())
+    "mixed spellings": lambda b: b.assign(
+        Ticker=b["Ticker"].where(b.index > 5, b["Ticker"].str.lower() + ".")
     ),
 }
 
@@ -119,8 +119,8 @@ def test_a_days_rows_from_two_time_zones_are_joined(walks, zone):
 
 
 @pytest.mark.parametrize("name", ["Volume", "S0_volume", "Total Volume"])
-def test_a_wide_files_volume_is_left_out(walks, name):
-    store = load_data(walks().assign(**{name: RNG.lognormal(12, 0.1, 120)}))
+def test_a_wide_files_volume_and_text_are_left_out(walks, name):
+    store = load_data(walks().assign(**{name: RNG.lognormal(12, 0.1, 120)}, Remarks="checked"))
     same_rows(store, load_data(walks()))
     assert name in store.notes[1]
 

@@ -1,6 +1,7 @@
 """Read daily prices, long or wide, into a grid of days by stocks."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -12,6 +13,7 @@ from nextrow.datasets.prices import names, stock_columns
 from nextrow.datasets.prices.names import CLOSES, NOT_PRICES
 from nextrow.datasets.schema import DataOptions
 from nextrow.engine.columns import column_key, some_of
+from nextrow.engine.errors import DataError
 from nextrow.io.dates import parse_days
 from nextrow.io.days import FIRST_CALENDAR_DAY
 from nextrow.io.folder_table import FolderTable
@@ -63,7 +65,10 @@ def read_prices(table: Table, options: DataOptions) -> PriceGrid:
         symbol = None
     has_close = options.price or CLOSES & set(map(names.field_of, table.columns))
     is_long = symbol or (has_close and isinstance(table, FolderTable))
-    grid = _read_long(table, options, day, symbol) if is_long else _read_wide(table, options, day)
+    if is_long:
+        grid = _read_long(table, options, day, symbol)
+    else:
+        grid = _read_wide(table, options, day, [c.name for c in first_rows if _is_words(table, c)])
     for values in grid.fields.values():
         values[~(np.isfinite(values) & (values > 0))] = np.nan
     return grid
@@ -75,6 +80,15 @@ def _has_fractions(column: pl.Series) -> bool:
     numbers = column.cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
     # A spreadsheet's times have fractions too, but they are five digits long.
     return bool(((numbers % 1).is_between(0, 1, "none") & (numbers < 20_000)).any())
+
+
+def _is_words(table: Table, column: pl.Series) -> bool:
+    if column.dtype != pl.String or column.str.contains(r"\d").any():
+        return False
+    with suppress(DataError):  # NA and its like are missing prices
+        table.numbers(column, np.zeros(len(column), int))
+        return False
+    return True
 
 
 def _read_long(
@@ -103,7 +117,7 @@ def _read_long(
     return PriceGrid(rows.days, symbols, fields, rows.keys(), file_rows, [])
 
 
-def _read_wide(table: Table, options: DataOptions, day: str | None) -> PriceGrid:
+def _read_wide(table: Table, options: DataOptions, day: str | None, texts: list[str]) -> PriceGrid:
     first = day or table.columns[0]
     others = [c for c in table.columns if c != first and not stock_columns.is_index(c)]
     paired, left_out = ({} if options.stocks else names.paired_roles(others)), []
@@ -111,7 +125,7 @@ def _read_wide(table: Table, options: DataOptions, day: str | None) -> PriceGrid
         others = _named_stocks(table, options.stocks, others)
     elif not paired:
         _refuse_one_stock(table, options, others)
-        left_out = list(filter(stock_columns.is_volume, others))
+        left_out = [c for c in others if c in texts or stock_columns.is_volume(c)]
         others = [column for column in others if column not in left_out]
         if odd := stock_columns.named_as_indicators(others):
             raise table.error(_not_stocks(f"{some_of(odd)} cannot be the names of stocks"))
@@ -136,7 +150,9 @@ def _read_wide(table: Table, options: DataOptions, day: str | None) -> PriceGrid
             known = rows.having(column)[::-1]
             file_rows[rows.day_places[known], places[stock.upper()]] = known
         fields[field][:, places[stock.upper()]] = values
-    notes = [f"Left out as volumes, and not stocks: {some_of(left_out)}."] if left_out else []
+    notes = (
+        [f"Left out, as volumes or text and not stocks: {some_of(left_out)}."] if left_out else []
+    )
     return PriceGrid(rows.days, symbols, fields, rows.keys(), file_rows, notes)
 
 
@@ -195,7 +211,7 @@ class _Rows:
         self.days, self.day_places = np.unique(dates, return_inverse=True)
 
     def stocks(self, column: str | None) -> tuple[list[str], np.ndarray]:
-        """The stocks as they are first spelled, and each row's place among them."""
+        """The stocks as they are most often spelled, and each row's place among them."""
         if isinstance(self._table, FolderTable) and not column:
             given = self._table.file_names(self._lines)
         else:
@@ -203,14 +219,18 @@ class _Rows:
         missing = (given == "").to_numpy()
         self._table.refuse(missing, self._lines, given.name, "the stock's name is missing")
         rows = pl.DataFrame({"given": given, "day": self.day_places})
-        rows = rows.with_columns(key=pl.col("given").str.to_uppercase())
-        # Letter case tells two stocks apart only if both trade on one day, as BCPC and BCpC do.
-        if given.n_unique() > rows["key"].n_unique():
+        spellings = given.value_counts(name="n").sort("n", given.name, descending=[True, False])
+        usual = spellings[given.name]
+        plain = usual.str.normalize("NFKC").str.to_uppercase().str.strip_suffix(".")
+        rows = rows.with_columns(key=given.replace_strict(usual, plain))
+        # Two spellings are two stocks only if both trade on one day, as BCPC and BCpC do.
+        if not plain.is_unique().all():
             are_two = pl.struct("given", "day").n_unique() > pl.col("day").n_unique()
             rows = rows.with_columns(
                 key=pl.when(are_two.over("key")).then("given").otherwise("key")
             )
-        symbols = rows.unique("key", keep="first").sort("key")["given"].to_list()
+        named = usual.to_frame("given").join(rows.unique("given"), "given", maintain_order="left")
+        symbols = named.unique("key", keep="first").sort("key")["given"].to_list()
         return symbols, rows["key"].rank("dense").to_numpy().astype(np.int64) - 1
 
     def keys(self) -> pl.DataFrame:
