@@ -72,16 +72,16 @@ class Bundle(engine.Bundle):
         --------
         >>> import nextrow, pandas as pd
         >>> from sklearn.linear_model import Ridge
-        >>> days = pd.bdate_range("2024-01-01", periods=3, name="day")
-        >>> closes = pd.DataFrame({"AAA": [10.0, 11, 12], "BBB": [20.0, 19, 18]}, days)
+        >>> days = pd.bdate_range("2024-01-01", periods=7, name="day")
+        >>> closes = pd.DataFrame({"AAA": range(50, 57), "BBB": range(56, 49, -1)}, days)
         >>> schema = nextrow.load_data(closes).schema.model_dump() | {"features": ["return_1d"]}
         >>> model = Ridge().fit([[-1], [1]], [1, -1])
         >>> made = nextrow.make_bundle({"reversal": model}, ["return_1d"], threshold=0)
-        >>> stream = nextrow.Bundle(made.members, made.blend, schema).price_stream(closes[:2])
-        >>> stream.step(closes[2:]).round({"prediction": 3})
+        >>> stream = nextrow.Bundle(made.members, made.blend, schema).price_stream(closes[:-1])
+        >>> stream.step(closes[-1:]).round({"prediction": 3})
                  day symbol  prediction  action
-        0 2024-01-03    AAA      -0.047       0
-        1 2024-01-03    BBB       0.047       1
+        0 2024-01-09    AAA      -0.009       0
+        1 2024-01-09    BBB       0.009       1
         """
         from nextrow.datasets.prices.stream import PriceStream
 
