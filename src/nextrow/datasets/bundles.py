@@ -80,8 +80,8 @@ class Bundle(engine.Bundle):
         >>> stream = nextrow.Bundle(made.members, made.blend, schema).price_stream(closes[:-1])
         >>> stream.step(closes[-1:]).round({"prediction": 3})
                  day symbol  prediction  action
-        0 2024-01-09    AAA      -0.009       0
-        1 2024-01-09    BBB       0.009       1
+        0 2024-01-09    AAA      -0.013       0
+        1 2024-01-09    BBB       0.013       1
         """
         from nextrow.datasets.prices.stream import PriceStream
 

@@ -1,7 +1,6 @@
 """Read daily prices, long or wide, into a grid of days by stocks."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -13,11 +12,10 @@ from nextrow.datasets.prices import names, stock_columns
 from nextrow.datasets.prices.names import CLOSES, NOT_PRICES
 from nextrow.datasets.schema import DataOptions
 from nextrow.engine.columns import column_key, some_of
-from nextrow.engine.errors import DataError
 from nextrow.io.dates import parse_days
 from nextrow.io.days import FIRST_CALENDAR_DAY
 from nextrow.io.folder_table import FolderTable
-from nextrow.io.table import Table, is_saved_index
+from nextrow.io.table import MISSING_WORDS, Table, is_saved_index
 
 MAX_CELLS = 50_000_000
 
@@ -68,7 +66,7 @@ def read_prices(table: Table, options: DataOptions) -> PriceGrid:
     if is_long:
         grid = _read_long(table, options, day, symbol)
     else:
-        grid = _read_wide(table, options, day, [c.name for c in first_rows if _is_words(table, c)])
+        grid = _read_wide(table, options, day, [c.name for c in first_rows if _is_words(c)])
     for values in grid.fields.values():
         values[~(np.isfinite(values) & (values > 0))] = np.nan
     return grid
@@ -82,13 +80,10 @@ def _has_fractions(column: pl.Series) -> bool:
     return bool(((numbers % 1).is_between(0, 1, "none") & (numbers < 20_000)).any())
 
 
-def _is_words(table: Table, column: pl.Series) -> bool:
+def _is_words(column: pl.Series) -> bool:
     if column.dtype != pl.String or column.str.contains(r"\d").any():
         return False
-    with suppress(DataError):  # NA and its like are missing prices
-        table.numbers(column, np.zeros(len(column), int))
-        return False
-    return True
+    return not column.str.strip_chars().str.to_lowercase().is_in(MISSING_WORDS).all()
 
 
 def _read_long(
