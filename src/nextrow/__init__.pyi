@@ -15,6 +15,7 @@ from .execution.cluster import Ray as Ray
 from .experiment.pipeline import run as run
 from .experiment.runs import Run as Run
 from .experiment.runs import load_run as load_run
+from .experiment.trained_model import TrainedModel as TrainedModel
 from .features.fill_array import fill_past_day_mean as fill_past_day_mean
 from .features.frames import compute_features as compute_features
 from .features.own_step import own_step as own_step

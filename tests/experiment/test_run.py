@@ -146,8 +146,7 @@ except nextrow.NextrowError as error:
 @pytest.mark.parametrize(
     ("layer", "bundle", "printed"),
     [
-        ("nn.Tanh()", True, "days 20 True"),
-        ("nn.Hardshrink()", True, "the engine lacks the Torch operation 'hardshrink' False"),
+        ("nn.Hardshrink()", True, "days 20 True"),
         ("nn.Hardshrink()", False, "days 20 False"),
         ("os._exit(3)", True, "mine, before training: its process died (status 3). False"),
     ],

@@ -34,7 +34,15 @@ MetricName = Annotated[
     ),
 ]
 Workers = Annotated[
-    int | None, Option(help="Jobs at once.", show_default="one a core", rich_help_panel=_JOBS)
+    int | None,
+    Option(
+        help="Jobs at once. 0 runs them in this process, to debug.",
+        show_default="one a core",
+        rich_help_panel=_JOBS,
+    ),
+]
+TrustConfig = Annotated[
+    bool, Option("--trust-code", help="Import the Python code that the config names.")
 ]
 Backend = Annotated[
     Literal["local", "ray"], Option(help="Local processes, or a cluster.", rich_help_panel=_JOBS)
@@ -67,10 +75,11 @@ def run(
     address: Address = None,
     job_cpus: JobCpus = None,
     job_gpus: JobGpus = None,
+    trust_code: TrustConfig = False,
     **options: Any,
 ) -> None:
     """Train, validate and bundle an ensemble, and replay its hold-out as it would be served."""
-    options |= _recipe(preset, config, overrides, workers)
+    options |= _recipe(preset, config, overrides, workers, trust_code)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
     print(nextrow.run(data, out=out, refit_all=refit_all, metric=_metric(metric), **options))
 
@@ -128,10 +137,11 @@ def tune(
     address: Address = None,
     job_cpus: JobCpus = None,
     job_gpus: JobGpus = None,
+    trust_code: TrustConfig = False,
     **options: Any,
 ) -> None:
     """Search one model's settings on the folds, and write the winner as a config."""
-    options |= _recipe(preset, config, overrides, workers)
+    options |= _recipe(preset, config, overrides, workers, trust_code)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
     options |= {"vary": vary or (), "n_trials": trials, "metric": _metric(metric), "seed": seed}
     print(nextrow.tune(data, model, out, **options))
@@ -165,10 +175,11 @@ def audit(
     overrides: Sets = None,
     out: Out = None,
     workers: Workers = None,
+    trust_code: TrustConfig = False,
     **options: Any,
 ) -> None:
     """Look for look-ahead and leaked targets. The exit status is 1 if any is found."""
-    options |= _recipe(preset, config, overrides, workers)
+    options |= _recipe(preset, config, overrides, workers, trust_code)
     result = nextrow.audit(
         data, _named("--transform", transform) if transform else None, out, **options
     )
@@ -188,16 +199,21 @@ def importance(
     overrides: Sets = None,
     out: Out = None,
     workers: Workers = None,
+    trust_code: TrustConfig = False,
     **options: Any,
 ) -> None:
     """Rank the features by what the last fold's models lose when each is shuffled."""
-    options |= _recipe(preset, config, overrides, workers)
+    options |= _recipe(preset, config, overrides, workers, trust_code)
     options["metric"] = _metric(metric)
     print(nextrow.importance(data, out, n_rows=rows, n_repeats=repeats, **options))
 
 
 def _recipe(
-    preset: str | None, config: Path | None, overrides: list[str] | None, workers: int | None
+    preset: str | None,
+    config: Path | None,
+    overrides: list[str] | None,
+    workers: int | None,
+    trust_code: bool,
 ) -> dict[str, Any]:
     if preset and config:
         raise NextrowError("give --preset or --config, not both")
@@ -206,6 +222,7 @@ def _recipe(
         "config": config,
         "overrides": overrides or (),
         "workers": workers,
+        "trust_code": trust_code,
     }
 
 

@@ -1,18 +1,19 @@
 """Blend the frameworks' stored predictions, and choose the blend's switch and its decision."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextrow.datasets.scored_rows import scored_rows
-from nextrow.engine.blend import middle_mean
+from nextrow.engine.blend import family_shares, middle_mean
 from nextrow.engine.decision import Decision
 from nextrow.engine.ensemble import Blend
 from nextrow.engine.program import Program
 from nextrow.execution.jobs import Job
 from nextrow.experiment.config import Config
 from nextrow.experiment.deciding import fitted_decision, plain_decision
+from nextrow.experiment.family_weights import fitted_weights
 from nextrow.experiment.scoring import Scorer
 from nextrow.features.pipeline import transformed
 from nextrow.model_selection.folds import Span
@@ -21,7 +22,7 @@ from nextrow.model_selection.folds import Span
 def two_stage_mean(
     members: Iterable[tuple[str, np.ndarray]], blend: Blend, second_keep: float | None = None
 ) -> np.ndarray:
-    """Each family's members label by label, then all families' labels together.
+    """Each family's members label by label, then all families' labels together or by weight.
 
     `members` has each one's family, and its predictions with the labels along the last axis.
     """
@@ -29,7 +30,11 @@ def two_stage_mean(
     for family, predictions in members:
         families.setdefault(family, []).append(predictions)
     labels = [middle_mean(each, blend.keep, axis=0) for each in families.values()]
-    return middle_mean(np.concatenate(labels, axis=-1), second_keep or blend.keep)
+    keep = second_keep or blend.keep
+    if blend.weights:
+        shares = family_shares(blend.weights, [*families])
+        return np.tensordot(shares, [middle_mean(each, keep) for each in labels], 1)
+    return middle_mean(np.concatenate(labels, axis=-1), keep)
 
 
 def predictions_of(jobs: Iterable[Job], part: str) -> list[tuple[str, np.ndarray]]:
@@ -52,7 +57,17 @@ class Blender:
         config, store, switch = self.config, self.scorer.store, None
         if any(learner.regime == "busy" for learner in config.models.values()):
             switch = config.busy.fit(store, store.rows(*train))
-        return Blend(config.keep, config.busy.keep, self.decision.threshold, switch)
+        weights = config.weights if isinstance(config.weights, dict) else None
+        return Blend(config.keep, config.busy.keep, self.decision.threshold, switch, None, weights)
+
+    def weighted(
+        self, blend: Blend, rows: np.ndarray, score: np.ndarray, alone: Mapping[str, np.ndarray]
+    ) -> tuple[Blend, np.ndarray]:
+        """With any weights that are to be fitted on the families, and its own score then."""
+        if self.config.weights != "out_of_fold":
+            return blend, score
+        weights = fitted_weights(self.scorer, self.decision, rows, alone)
+        return blend._replace(weights=weights), np.dot([*weights.values()], [*alone.values()])
 
     def tuned(self, blend: Blend, rows: np.ndarray, score: np.ndarray) -> tuple[Blend, Decision]:
         """With what is to be chosen chosen on these out-of-fold scores.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Union
 
 import numpy as np
 import tomli_w
-from pydantic import Field, InstanceOf, PlainSerializer, PositiveFloat
+from pydantic import Field, InstanceOf, NonNegativeFloat, PlainSerializer, PositiveFloat
 
 from nextrow.datasets.schema import DataOptions
 from nextrow.datasets.store import DayStore
@@ -103,6 +103,8 @@ class Config(Settings):
         Each family is refitted once for each seed. The folds use the first `n_fold_seeds`.
     serve : {"refit", "folds"}
         Whether the bundle holds the refitted models or the folds' own.
+    weights : dict or "out_of_fold", optional
+        Each family's weight in the blend, by hand or fitted. By default, the middle mean.
     bundle : bool
         Without a bundle, the hold-out is scored by the frameworks, and models need not export.
     baseline : bool
@@ -125,6 +127,7 @@ class Config(Settings):
     n_fold_seeds: int = Field(default=1, ge=1)
     serve: Literal["refit", "folds"] = "refit"
     keep: float = Field(default=0.6, gt=0, le=1)
+    weights: dict[str, NonNegativeFloat] | Literal["out_of_fold"] | None = None
     bundle: bool = True
     baseline: bool = True
     busy: Busy = Busy()
@@ -141,6 +144,16 @@ class Config(Settings):
             raise SettingsError("seeds: each may be given once")
         if regimes == {"busy"}:
             raise SettingsError("models: all serve busy rows, and none serves regular ones")
+        if self.weights == "out_of_fold" and "busy" in regimes:
+            raise SettingsError("weights: with models for busy rows, give the weights by hand")
+        if isinstance(self.weights, dict):
+            if self.weights.keys() != self.models.keys():
+                raise SettingsError(
+                    f"weights: it names {', '.join(self.weights) or 'no model'}, and must name "
+                    f"each of {', '.join(self.models)}"
+                )
+            if not any(self.weights.values()):
+                raise SettingsError("weights: at least one must be above zero")
         if self.task == "regression" and any(
             getattr(m, "fine_tuning", 0) for m in self.models.values()
         ):

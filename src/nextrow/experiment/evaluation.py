@@ -14,7 +14,7 @@ from nextrow.experiment.scoring import Answers, Scorer
 from nextrow.features.targets import Task
 from nextrow.report.latency import Latency, TimeLimit
 from nextrow.report.run_page import Shown
-from nextrow.report.run_record import FORMAT_VERSION, Parity, RunRecord
+from nextrow.report.run_record import FORMAT_VERSION, OutsideParts, Parity, RunRecord
 
 
 class Service(NamedTuple):
@@ -25,6 +25,7 @@ class Service(NamedTuple):
     seconds: np.ndarray | None = None
     latency: Latency | None = None
     parity: Parity | None = None
+    outside: OutsideParts | None = None
 
 
 def serve(
@@ -44,9 +45,16 @@ def serve(
         frozen = scorer.answers(rows, played.frozen, bundle.decision)
     answers = Answers(rows, played.score, played.answer, {"frozen": frozen.score} if frozen else {})
     if not len(played.seconds):
-        return Service(answers, frozen, parity=parity)
+        return Service(answers, frozen, parity=parity, outside=_outside_parts(bundle))
     latency = Latency.of(played.seconds, len(rows) if bundle.in_steps else 0, limit)
-    return Service(answers, frozen, played.seconds, latency, parity)
+    return Service(answers, frozen, played.seconds, latency, parity, _outside_parts(bundle))
+
+
+def _outside_parts(bundle: Bundle) -> OutsideParts | None:
+    members = [member for member in bundle.members if member.libraries]
+    libraries = {member.family: member.libraries for member in members}
+    needs_trust = any(node.runs_code for member in members for node in member.model.nodes)
+    return OutsideParts(libraries=libraries, needs_trust=needs_trust) if members else None
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,7 @@ class Evaluation:
             luck=scorer.luck(self.out_of_fold),
             latency=service.latency,
             parity=service.parity,
+            outside=service.outside,
             daily={name: scorer.daily(answers) for name, answers in self._judged().items()},
             **more,
         )

@@ -12,6 +12,7 @@ from nextrow.experiment.blending import predictions_of, two_stage_mean
 from nextrow.experiment.preparation import Experiment
 from nextrow.experiment.scoring import Answers
 from nextrow.metrics.card import Card
+from nextrow.model_selection.folds import Span
 from nextrow.report.run_record import FoldCard
 
 
@@ -25,26 +26,28 @@ class OutOfFold(NamedTuple):
 
 
 def out_of_fold(experiment: Experiment, by_fold: Sequence[Sequence[Job]]) -> OutOfFold:
-    """A fold's own decision comes from earlier folds' days, with the gap between them."""
+    """A fold's own weights and decision come from earlier folds' days, behind the gap."""
     store, plan, blender = experiment.store, experiment.plan, experiment.blender
     parts, past_rows, past_scores = [], np.zeros(0, int), np.zeros(0)
+    past_alone = {family: np.zeros(0) for family in experiment.config.models}
+
+    def chosen(train: Span, known: np.ndarray | slice) -> tuple[Blend, Decision]:
+        rows, alone = past_rows[known], {f: scores[known] for f, scores in past_alone.items()}
+        blend, score = blender.weighted(blender.fit(train), rows, past_scores[known], alone)
+        return blender.tuned(blend, rows, score)
+
     for fold, jobs in zip(plan.folds, by_fold, strict=False):
         rows = np.r_[store.rows(*fold.valid)]
-        is_known = store.date[past_rows] <= fold.stop.last
-        blend = blender.fit(fold.train)
-        blend, decision = blender.tuned(blend, past_rows[is_known], past_scores[is_known])
-        score = blender.scores(blend, jobs, "valid", rows)
-        alone = {
-            f"score_{family}": two_stage_mean(
-                predictions_of((job for job in jobs if job.family == family), "valid"), blend
-            )
-            for family in experiment.config.models
-        }
+        blend, decision = chosen(fold.train, store.date[past_rows] <= fold.stop.last)
+        score, alone = blender.scores(blend, jobs, "valid", rows), {}
+        for family, earlier in past_alone.items():
+            own = predictions_of((job for job in jobs if job.family == family), "valid")
+            alone[f"score_{family}"] = two_stage_mean(own, blend)
+            past_alone[family] = np.append(earlier, alone[f"score_{family}"])
         shifted = score + blender.run(blend.offset, rows)
         parts.append(experiment.scorer.answers(rows, shifted, decision, **alone))
         past_rows, past_scores = np.append(past_rows, rows), np.append(past_scores, score)
-    chosen = blender.tuned(blender.fit(plan.refit), past_rows, past_scores)
-    return OutOfFold(parts, Answers.joined(parts), *chosen)
+    return OutOfFold(parts, Answers.joined(parts), *chosen(plan.refit, slice(None)))
 
 
 def fold_cards(

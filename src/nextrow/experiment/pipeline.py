@@ -2,6 +2,7 @@
 
 import time
 from itertools import pairwise
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from nextrow.datasets.playback import play
 from nextrow.engine.bundle import Bundle
 from nextrow.execution.cluster import Backend
+from nextrow.execution.jobs import Job
 from nextrow.experiment.baseline import baseline_of
 from nextrow.experiment.config import REFIT_ON_ALL_DAYS, ConfigSource
 from nextrow.experiment.evaluation import Evaluation, Service, serve
@@ -23,7 +25,7 @@ from nextrow.experiment.updates import tune_updates
 from nextrow.io.files import PathLike, locked
 from nextrow.report.result import check_outputs
 from nextrow.report.run_page import run_page
-from nextrow.report.run_record import BundleFacts, MemberFacts, Spans
+from nextrow.report.run_record import BundleFacts, JobFacts, MemberFacts, Spans
 from nextrow.settings import Overrides, override_pairs
 
 _SPAN_DAYS = 25
@@ -39,6 +41,7 @@ def run(
     refit_all: bool = False,
     workers: int | None = None,
     backend: Backend = "local",
+    trust_code: bool = False,
     **options: Any,
 ) -> Run:
     """Train an ensemble on purged folds, refit it, and replay the hold-out through the engine.
@@ -57,9 +60,12 @@ def run(
     refit_all : bool
         Keep no hold-out, and refit on all days: the last step before a submission.
     workers : int, optional
-        How many jobs run at once. By default, one for each core.
+        How many jobs run at once. By default, one for each core. With 0 they run in this process,
+        where prints and debuggers work.
     backend : "local", "ray" or Ray
         Where they run.
+    trust_code : bool
+        Import the Python code that the config names, such as `kind = "mine.py:MyNet"`.
     **options
         `metric`, by name or from `make_metric`; and how to read the data, such as `target`, `day`,
         `time`, `symbol`, `weight`, `returns` and `features`. See `DataOptions`.
@@ -73,7 +79,7 @@ def run(
     folder = folder_for(out, data, preset, config, "-refit" * refit_all)
     check_outputs(folder, OUTPUTS)
     changes = override_pairs(overrides) | (REFIT_ON_ALL_DAYS if refit_all else {})
-    experiment = set_up(data, preset, config, changes, options)
+    experiment = set_up(data, preset, config, changes, options | {"trust_code": trust_code})
     with locked(folder):
         trained = train(JobMaker(experiment, folder / JOBS), workers, backend)
         return _publish(experiment, trained, folder, began)
@@ -118,11 +124,13 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
             MemberFacts(name=job.name, family=job.family, job=job.spec.key, **job.facts)
             for job in trained.members
         ],
+        jobs=_job_facts(trained),
         bundle=BundleFacts(
             threshold=folds.decision.threshold,
             last_day_seen=plan.last_day_seen,
             gap=plan.gap,
             refit_days=plan.refit,
+            weights=blend.weights,
             busy_share=blender.run(blend.switch, rows).mean() if blend.switch else None,
         ),
         online=online,
@@ -131,6 +139,20 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
     )
     page = run_page(record, evaluation.shown(), view)
     return publish_run(folder, record, page, bundle, evaluation.tables(), trust_code=True)
+
+
+def _job_facts(trained: Trained) -> list[JobFacts]:
+    numbered = [(n, job) for n, jobs in enumerate(trained.by_fold, start=1) for job in jobs]
+    refits = [(None, job) for job in trained.members if job.spec.valid is None]
+
+    def facts(fold: int | None, job: Job) -> JobFacts:
+        train, stop = ([float(f"{v:.7g}") if isfinite(v) else None for v in c] for c in job.curves)
+        return JobFacts(
+            name=job.name, family=job.family, fold=fold, seed=job.spec.seed, key=job.spec.key,
+            rounds=job.facts["rounds"], train_loss=train, stop_loss=stop,
+        )  # fmt: skip
+
+    return [facts(*pair) for pair in (*numbered, *refits)]
 
 
 def _in_sample_spans(bundle: Bundle, scorer: Scorer) -> Spans | None:

@@ -23,6 +23,7 @@ from nextrow.metrics.registry import find_metric
 from nextrow.models.registry import require_framework
 from nextrow.report.latency import TimeLimit
 from nextrow.settings import Overrides, override_pairs
+from nextrow.user_code import trusting
 
 _USUAL_METRICS = {"trade": "utility", "predict": "r2"}
 # Arguments of the commands that are keys of the config, and not of its `data`.
@@ -59,6 +60,17 @@ class Experiment:
 
 
 def set_up(
+    data: Any, preset: str, config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]
+) -> Experiment:
+    """`options` may hold `trust_code`, without which the config can name no Python code."""
+    options, is_file = dict(options), isinstance(config, str | os.PathLike)
+    with trusting(
+        options.pop("trust_code", False), Path(str(config)).parent if is_file else Path()
+    ):
+        return _settled(data, preset, config, overrides, options)
+
+
+def _settled(
     data: Any, preset: str, config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]
 ) -> Experiment:
     changes = override_pairs(overrides) | {

@@ -7,16 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 import xxhash
 
 from nextrow.datasets.bundles import Bundle, load_bundle
+from nextrow.datasets.cache import find_store
+from nextrow.datasets.prepare import open_store
+from nextrow.datasets.schema import DataOptions
+from nextrow.datasets.store import DayStore
 from nextrow.engine import bundle as engine
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError, NextrowError, SettingsError
 from nextrow.experiment.migrations import METRIC_OF_FORMAT, migrated
 from nextrow.experiment.scoring import daily_merits
+from nextrow.experiment.trained_model import TrainedModel
+from nextrow.experiment.training import JOBS
 from nextrow.io.files import PathLike, is_as_written
 from nextrow.metrics.scored import Scored
 from nextrow.report.page import Page
@@ -61,6 +67,54 @@ class Run(Result):
     def out_of_fold(self) -> "pd.DataFrame":
         """The same for each validation row, from its own fold's models, and each family's score."""
         return self._read(OUT_OF_FOLD)
+
+    def model(
+        self,
+        family: str | None = None,
+        *,
+        fold: int | None = None,
+        seed: int | None = None,
+        data: Any = None,
+    ) -> TrainedModel:
+        """One trained model as its own library has it, with the inputs that it saw.
+
+        Parameters
+        ----------
+        family : str, optional
+            Its name in the config. By default, the first.
+        fold : int, optional
+            From 1. By default, a model that the bundle serves.
+        seed : int, optional
+            By default, the first.
+        data : path or data frame, optional
+            Needed for its inputs, if the run's day store is no longer in the cache.
+        """
+        jobs, served = self.record.jobs, {member.job for member in self.record.members}
+        if not jobs:
+            raise NextrowError(f"{self.folder}: a selection, or a run of 0.2, keeps no models")
+        for job in jobs:
+            is_wanted = job.key in served if fold is None else job.fold == fold
+            if is_wanted and family in (None, job.family) and seed in (None, job.seed):
+                folder, store = self.folder / JOBS / job.key, partial(self.store, data)
+                return TrainedModel(job, folder, store, bool(self.record.holdout), self.trust_code)
+        raise SettingsError(
+            f"{self.folder}: it has no such model; there are " + "; ".join(job.name for job in jobs)
+        )
+
+    def store(self, data: Any = None) -> DayStore:
+        """The rows that it was run on: from the cache, or else from `data`."""
+        facts = self.record.data
+        if data is None:
+            if store := find_store(facts.fingerprint):
+                return store
+            raise DataError(f"{facts.name} is not in the cache; give its file with --data or data=")
+        is_store = isinstance(data, DayStore) or (
+            isinstance(data, str | Path) and Path(data).is_dir()
+        )
+        store = open_store(data, DataOptions(**{} if is_store else self.record.config["data"]))
+        if store.fingerprint != facts.fingerprint:
+            raise DataError(f"{store.name}: this is not the data that {self.folder} was run on")
+        return store
 
     def daily(self, table: str) -> DailyMerits:
         """What each day of the hold-out's or the folds' table says of the run's metric."""

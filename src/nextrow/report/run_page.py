@@ -12,8 +12,14 @@ from nextrow.metrics.scored import Scored
 from nextrow.report import plots
 from nextrow.report.page import Page, show
 from nextrow.report.run_record import BundleFacts, DataFacts, RunRecord, UpdatesChoice
-from nextrow.report.run_summary import describe_baseline, describe_online, describe_spans
+from nextrow.report.run_summary import (
+    describe_baseline,
+    describe_online,
+    describe_spans,
+    describe_weights,
+)
 from nextrow.report.signal_page import SignalView, add_leanings, add_signal
+from nextrow.report.training_curves import add_curves
 
 
 class Shown(NamedTuple):
@@ -43,6 +49,7 @@ def run_page(record: RunRecord, shown: Shown, view: SignalView) -> Page:
     add_luck(page, record.luck)
     _add_members(page, record, record.bundle)
     add_leanings(page, view.signal)
+    add_curves(page, record.jobs)
     add_serving(page, record, shown.seconds)
     page.details("Config", json.dumps(record.config, indent=1))
     return page
@@ -96,6 +103,8 @@ def add_serving(page: Page, record: RunRecord, seconds: np.ndarray | None) -> No
         return
     page.heading("Latency")
     page.text(record.latency.describe())
+    if record.outside:
+        page.text(record.outside.describe())
     unit = record.latency.unit
     alt = f"A histogram of the engine's time for each {unit}"
     page.plot(lambda axes: plots.plot_latency(axes, seconds, unit), alt, 2.0)
@@ -174,6 +183,8 @@ def _add_members(page: Page, record: RunRecord, bundle: BundleFacts) -> None:
         }
         for member in record.members
     )
+    if bundle.weights:
+        page.text(f"The blend's weights: {describe_weights(bundle.weights)}.")
     if record.out_of_fold.trade_rate is not None:
         page.text(
             f"A row is traded when its blended score is at least {bundle.threshold:.4g} and its "

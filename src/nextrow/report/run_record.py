@@ -60,12 +60,41 @@ class MemberFacts(Record):
     seconds: float
 
 
+class JobFacts(Record):
+    """One trained model, with its losses by round. A refit has no fold. `key` names its folder."""
+
+    name: str
+    family: str
+    fold: int | None
+    seed: int
+    key: str
+    rounds: int
+    train_loss: list[float | None]
+    stop_loss: list[float | None]
+
+
+class OutsideParts(Record):
+    """The libraries that serve each family that the engine could not compile."""
+
+    libraries: dict[str, list[str]]
+    needs_trust: bool
+
+    def describe(self) -> str:
+        parts = "; ".join(f"{name} by {' and '.join(by)}" for name, by in self.libraries.items())
+        trust = " The bundle holds code or a pickle, so it opens only with --trust-code."
+        return (
+            f"What the engine cannot compile is served by its own library: {parts}. Install the "
+            f"same version wherever it serves.{trust * self.needs_trust}"
+        )
+
+
 class BundleFacts(Record):
     threshold: float
     last_day_seen: int
     gap: int
     refit_days: tuple[int, int] | None = None
     busy_share: float | None = None
+    weights: dict[str, float] | None = None
 
 
 class Parity(Record):
@@ -164,6 +193,8 @@ class RunRecord(Record):
     families: dict[str, Card] = Field(default_factory=dict)
     members: list[MemberFacts] = Field(default_factory=list)
     signal: Signal | None = None
+    jobs: list[JobFacts] = Field(default_factory=list)
+    outside: OutsideParts | None = None
     selection: Selection | None = None
     luck: Luck | None = None
     bundle: BundleFacts | None = None

@@ -21,6 +21,11 @@ def describe_baseline(baseline: Baseline, card: Card) -> str:
     return f"{text} The ensemble is ahead of it{how} ({_odds(p_value)})."
 
 
+def describe_weights(weights: dict[str, float]) -> str:
+    total = sum(weights.values())
+    return ", ".join(f"{family} {weight / total:.0%}" for family, weight in weights.items())
+
+
 def describe_spans(spans: Spans) -> str:
     card = spans.each[0]
     return (
@@ -79,6 +84,10 @@ def summary_of(record: RunRecord) -> Summary:
         entries.append(("Luck", record.luck.describe()))
     if record.in_sample_spans:
         entries.append(("In sample", describe_spans(record.in_sample_spans)))
+    if record.bundle and record.bundle.weights:
+        entries.append(("Weights", describe_weights(record.bundle.weights)))
+    if record.outside:
+        entries.append(("Libraries", record.outside.describe()))
     if record.latency:
         entries.append(("Latency", record.latency.describe()))
     if record.parity:

@@ -10,18 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.datasets.cache import find_store
 from nextrow.datasets.playback import Feeder
-from nextrow.datasets.prepare import open_store
-from nextrow.datasets.schema import DataOptions
 from nextrow.datasets.scored_rows import scored_rows
 from nextrow.datasets.steps import each_step
-from nextrow.datasets.store import DayStore
 from nextrow.engine.blend import middle_mean
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.decision import Decision
 from nextrow.engine.ensemble import Blend
-from nextrow.engine.errors import DataError, SettingsError
+from nextrow.engine.errors import SettingsError
 from nextrow.experiment.deciding import fitted_decision, plain_decision
 from nextrow.experiment.evaluation import Evaluation, serve
 from nextrow.experiment.runs import OUTPUTS, Run, find_runs, publish_run
@@ -76,7 +72,7 @@ def select(
     check_outputs(out, OUTPUTS)
     first = next(iter(sources.values()))
     candidates = {c.name: c for c in candidates_of(list(sources.values()), list(sources))}
-    scorer = Scorer(_store_of(first, data), find_metric(metric or first.record.out_of_fold.metric))
+    scorer = Scorer(first.store(data), find_metric(metric or first.record.out_of_fold.metric))
     selector = _Selector(first, candidates, scorer, np.inf if budget_us is None else budget_us)
     with progress("Selecting"):
         search = selector.search()
@@ -219,16 +215,3 @@ class _Selector:
                 stream.step(*inputs, 1.0)
             means.append((time.perf_counter() - began) / (part[-1].stop - part[0].start))
         return 1e6 * float(np.median(means[-_N_TIMINGS:]))
-
-
-def _store_of(run: Run, data: Any) -> DayStore:
-    facts = run.record.data
-    if data is None:
-        if store := find_store(facts.fingerprint):
-            return store
-        raise DataError(f"{facts.name} is not in the cache; give its file with --data")
-    is_store = isinstance(data, DayStore) or (isinstance(data, str | Path) and Path(data).is_dir())
-    store = open_store(data, DataOptions(**{} if is_store else run.record.config["data"]))
-    if store.fingerprint != facts.fingerprint:
-        raise DataError(f"{store.name}: this is not the data that {run.folder} was run on")
-    return store

@@ -33,6 +33,7 @@ from nextrow.report.tuning_page import (
 from nextrow.research.search import ended_trials, search
 from nextrow.research.space import Space, space_for, suggest
 from nextrow.settings import Overrides
+from nextrow.user_code import trusting
 
 CONFIG = "config.toml"
 
@@ -177,7 +178,7 @@ def _alone(config: Config, family: str) -> Config:
     learner = config.models[family].model_copy(update={"regime": "all"})
     online = config.online.model_copy(update={"use": "never"})
     return config.model_copy(
-        update={"models": {family: learner}, "serve": "refit", "online": online}
+        update={"models": {family: learner}, "serve": "refit", "online": online, "weights": None}
     )
 
 
@@ -203,8 +204,9 @@ def _as_toml(config: Config, file: Path) -> tuple[str | None, str]:
     if isinstance(config.metric, Metric):
         config, advice = config.model_copy(update={"metric": None}), f"{advice}, with your metric"
     try:
-        if Config.parse(config.model_dump(mode="json"), "").models == config.models:
-            return config.to_toml(), advice
+        with trusting():
+            if Config.parse(config.model_dump(mode="json"), "").models == config.models:
+                return config.to_toml(), advice
     except SettingsError:
         pass
     return None, "None, as TOML cannot name your own code. See best.settings in the metrics."
