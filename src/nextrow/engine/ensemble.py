@@ -92,11 +92,8 @@ class Ensemble:
         self._members, self._blend = members, blend
         # Training saw float32 values with infinities missing, so serving must too.
         row = program.activation(INPUT, "finite")
-        inputs: list[int] = []
-        self._inputs = inputs
-        for member in members:
-            twins = (n for n, m in zip(inputs, members) if m.transforms.same_as(member.transforms))
-            inputs.append(next(twins, 0) or program.attach(member.transforms, row))
+        shared: dict[object, int] = {}
+        inputs = self._inputs = [program.attach_sharing(m.transforms, row, shared) for m in members]
         is_busy = program.attach(blend.switch, row) if blend.switch else None
         self._offset = program.attach(blend.offset, row) if blend.offset else None
         models = [program.attach_all(m.model, source) for m, source in zip(members, inputs)]

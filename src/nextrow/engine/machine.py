@@ -19,7 +19,7 @@ from .panel import TIME
 from .program import CALLS
 from .symbols import Symbols
 
-_CHUNK_ROWS = 40 * BLOCK_ROWS
+_CHUNK_ROWS, _MOST_CELLS = 40 * BLOCK_ROWS, 1 << 23
 _NO_KEYS = np.zeros((0, 3), np.int64)
 
 
@@ -149,7 +149,8 @@ class Machine:
             raise NextrowError(f"there are {len(rows)} rows, but {np.size(symbol)} symbols")
         keys = _NO_KEYS if symbol is None else self._symbols.keys(time, symbol)
         outputs = np.empty((len(rows), d_out), np.float32)
-        for part in _chunks(days, keys):
+        wanted = max([call.least_rows for call in self._calls], default=0)
+        for part in _chunks(days, keys, max(min(wanted, _MOST_CELLS // stride), _CHUNK_ROWS)):
             # A copy is always writable and in C order, so the one compiled signature fits.
             chunk = np.array(rows[part], np.float64, order="C")
             n_held = len(chunk) + TILE_ROWS if len(keys) or self._calls else 0
@@ -179,10 +180,10 @@ def _execute_with_calls(kernel: Any, calls: list[Call], table: np.ndarray, *argu
         table[0, 5] = -1 - result
 
 
-def _chunks(days: np.ndarray, keys: np.ndarray) -> list[slice]:
+def _chunks(days: np.ndarray, keys: np.ndarray, n_rows: int) -> list[slice]:
     """Parts that bound the memory of a call, and never cut a time step."""
-    starts = list(range(0, len(days), _CHUNK_ROWS))
-    if len(keys) > _CHUNK_ROWS:
+    starts = list(range(0, len(days), n_rows))
+    if len(keys) > n_rows:
         steps = np.flatnonzero(
             np.append(True, (np.diff(days) != 0) | (np.diff(keys[:, TIME]) != 0))
         )

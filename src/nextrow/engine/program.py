@@ -185,21 +185,29 @@ class Program:
 
     def attach_all(self, other: Program, source: int) -> list[int]:
         """The same, returning the new number of each of its nodes."""
-        if self.nodes[source].width != other.d_in:
-            raise NextrowError(
-                f"a program of {other.d_in} inputs is fed {self.nodes[source].width}"
-            )
+        self._require_fit(other, source)
         numbers = [source]
         for node in other.nodes[1:]:
             numbers.append(self.add(node.op, *(numbers[i] for i in node.inputs), **node.parameters))
         return numbers
 
-    def same_as(self, other: Program) -> bool:
-        return len(self.nodes) == len(other.nodes) and all(
-            (ours[:3], ours.settings) == (theirs[:3], theirs.settings)
-            and all(np.array_equal(ours.arrays[name], theirs.arrays[name]) for name in ours.arrays)
-            for ours, theirs in zip(self.nodes, other.nodes)
-        )
+    def attach_sharing(self, other: Program, source: int, known: dict[object, int]) -> int:
+        """The same as `attach`, but a node that is `known` by its content is not added again."""
+        self._require_fit(other, source)
+        numbers = [source]
+        for node in other.nodes[1:]:
+            node = node._replace(inputs=tuple(numbers[i] for i in node.inputs))
+            content = node.content
+            if content not in known:
+                known[content] = self.add(node.op, *node.inputs, **node.parameters)
+            numbers.append(known[content])
+        return numbers[-1]
+
+    def _require_fit(self, other: Program, source: int) -> None:
+        if self.nodes[source].width != other.d_in:
+            raise NextrowError(
+                f"a program of {other.d_in} inputs is fed {self.nodes[source].width}"
+            )
 
     def ancestors(self, numbers: Sequence[int]) -> set[int]:
         """These nodes, and all that they need."""
