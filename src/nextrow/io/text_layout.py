@@ -14,7 +14,7 @@ from nextrow.io.text_file import TextFile
 
 # Commas come last: they also stand inside numbers, when something else parts the fields.
 _SEPARATORS = "\t;|,"
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 3000
 _is_number = re.compile(r"[-+(]?[$€£¥]?[.,]?\d[\d\s.,:/eET+%)-]*").fullmatch
 
 
@@ -74,7 +74,8 @@ def _header(rows: list[list[str]]) -> tuple[list[str], int]:
 
 def _decimal_mark(file: TextFile, separator: str, cells: Iterable[str]) -> Decimal:
     as_point, as_comma = re.compile(number_pattern(".")), re.compile(number_pattern(","))
-    marked = [" ".join(c.strip("$€£¥% ").lower().split()) for c in cells if "," in c or "." in c]
+    sample = islice((cell for cell in cells if "," in cell or "." in cell), _SAMPLE_CELLS)
+    marked = [" ".join(cell.strip("$€£¥% ").lower().split()) for cell in sample]
     readings = Counter((bool(as_point.match(c)), bool(as_comma.match(c))) for c in marked)
     if readings[False, True] > readings[True, False]:
         return ","
