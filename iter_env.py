@@ -1,6 +1,6 @@
 """`from iter_env import make_env`, or `python iter_env.py BUNDLE DATA` to replay a bundle."""
 
-from nextrow.kaggle.simulator import make_env
+from nextrow.kaggle.iterator import make_env
 
 __all__ = ["make_env"]
 

@@ -1,6 +1,12 @@
+from .competitions.api import GatewayApi as GatewayApi
+from .competitions.api import IteratorApi as IteratorApi
+from .competitions.api import Submission as Submission
+from .competitions.competition import Competition as Competition
+from .competitions.opening import load_data as load_data
+from .competitions.registry import find_competition as find_competition
+from .competitions.stand_ins import make_competition_stand_in as make_competition_stand_in
 from .datasets.bundles import Bundle as Bundle
 from .datasets.bundles import load_bundle as load_bundle
-from .datasets.prepare import load_data as load_data
 from .datasets.synthetic.stand_in import make_stand_in as make_stand_in
 from .engine.blend import middle_mean as middle_mean
 from .engine.decision import Decision as Decision
@@ -20,10 +26,10 @@ from .features.fill_array import fill_past_day_mean as fill_past_day_mean
 from .features.frames import compute_features as compute_features
 from .features.own_step import own_step as own_step
 from .kaggle.export import export_kernel as export_kernel
+from .kaggle.iterator import make_env as make_env
 from .kaggle.replay import replay as replay
 from .kaggle.replay import replay_predict as replay_predict
 from .kaggle.replay import replay_script as replay_script
-from .kaggle.simulator import make_env as make_env
 from .kaggle.submission import score as score
 from .metrics.distances import weighted_r2 as weighted_r2
 from .metrics.from_function import make_metric as make_metric
@@ -58,6 +64,7 @@ from .models.torch.learners import TorchLearner as TorchLearner
 from .models.trees.boosters import CatBoost as CatBoost
 from .models.trees.boosters import LightGBM as LightGBM
 from .models.trees.boosters import XGBoost as XGBoost
+from .report.latency import TimeLimit as TimeLimit
 from .research.auditing import audit as audit
 from .research.comparison import compare_runs as compare_runs
 from .research.importance import importance as importance

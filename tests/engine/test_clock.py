@@ -1,6 +1,6 @@
 import pytest
 
-from nextrow.engine.clock import Clock, shed
+from nextrow.engine.clock import Clock, shedding_order
 from nextrow.engine.ensemble import Member
 from nextrow.engine.program import INPUT, Program
 
@@ -68,5 +68,4 @@ def test_when_one_member_is_too_many_it_passes_on_the_rest(capsys):
 
 def test_shedding_keeps_the_families_and_a_member_for_each_regime():
     members = [member("", family, "regular") for family in "aaab"] + [member("", "c", "busy")]
-    assert shed(members, 3 * members[0].cost) == [0, 3, 4]
-    assert shed(members, 0) == [0, 4]
+    assert shedding_order(members) == [[0, 1, 2, 3, 4], [0, 1, 3, 4], [0, 3, 4], [0, 4]]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 
 import nextrow
@@ -13,8 +14,7 @@ from nextrow import NextrowError
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.program import INPUT, Program
 from nextrow.io.files import digest
-from nextrow.kaggle.competition import ROWS
-from nextrow.kaggle.rehearsal import made_up_rows, rehearse
+from nextrow.kaggle import export
 
 # Kaggle's module in a few lines, with nothing of ours in it.
 JANESTREET = """
@@ -60,6 +60,7 @@ def test_metadata_and_commands(exported):
     assert f"kaggle kernels push -p '{folder}/kernel'" in printed
     rehearsal = json.loads((folder / "metrics.json").read_text())["rehearsal"]
     assert 0 < rehearsal["n_trades"] < rehearsal["n_rows"]
+    assert rehearsal["fewest_members"] < rehearsal["members_at_end"] == 4
 
 
 @pytest.mark.parametrize(
@@ -68,11 +69,13 @@ def test_metadata_and_commands(exported):
 def test_the_kernel_alone_acts_as_the_replay_does(exported, finished_run, table, python):
     if python is None:
         pytest.skip("NEXTROW_OLD_PYTHON does not name a Python 3.7 with numba and pandas")
-    (folder, _), rows = exported, table[:400]
+    (folder, _), rows = exported, table[:400].assign(ts_id=lambda t: t["ts_id"] + len(table))
     rows[["weight", *finished_run.bundle.features, "date", "ts_id"]].to_csv("rows.csv", index=False)
     before, result = digest(folder), run_kernel(python, folder, folder / "dataset")
     assert "ended with 4 of 4 members" in result.stdout, result.stderr
-    wanted = nextrow.replay(finished_run.bundle, rows, out=None).action
+    # The test's days start again from 0, and the kernel takes them to follow its history.
+    in_turn = pd.concat([table, rows.assign(date=rows["date"] + 100)])
+    wanted = nextrow.replay(finished_run.bundle, in_turn, "100-", out=None).action
     np.testing.assert_array_equal(
         np.loadtxt("submission.csv", delimiter=",", skiprows=1)[:, 1], wanted
     )
@@ -91,7 +94,7 @@ def one_weight(feature="feature_0"):
 
 
 def test_no_kernel_for_an_api_or_a_feature_that_the_competition_lacks():
-    with pytest.raises(NextrowError, match="no kernel can be written for hull"):
+    with pytest.raises(NextrowError, match=r"'feature_0', which hull.* will not send"):
         nextrow.export_kernel(one_weight(), "someone", "out", competition="hull")
     with pytest.raises(NextrowError, match=r"reads 'spread', which .* will not send"):
         nextrow.export_kernel(one_weight("spread"), "someone", "out")
@@ -101,7 +104,7 @@ def test_a_notebook():
     nextrow.export_kernel(one_weight(), "someone", "out", notebook=True)
     notebook = nbformat.read("out/kernel/kernel.ipynb", 4)
     nbformat.validate(notebook)
-    assert "janestreet.make_env()" in notebook.cells[0].source
+    assert "import janestreet" in notebook.cells[0].source
 
 
 def test_a_bundle_that_would_time_out_is_refused():
@@ -114,26 +117,22 @@ def test_a_bundle_that_would_time_out_is_refused():
 
 @pytest.mark.parametrize(
     ("first_line", "message"),
-    [("", "actions differ from the local replay"), ("import torch", "torch")],
+    [("", "answers differ from the local replay"), ("import torch", "torch")],
 )
-def test_a_rehearsal_can_fail(tmp_path, first_line, message):
+def test_a_rehearsal_can_fail(monkeypatch, first_line, message):
     source = "import janestreet as j\ne = j.make_env()\nfor _, p in e.iter_test(): e.predict(p)"
-    bundle = one_weight()
+    source = f"{first_line}\n{source}\nclock = type('', (), dict(n_fewest=1, active=[0]))"
+    monkeypatch.setattr(export, "kernel_source", lambda *_, **__: source)
     with pytest.raises(NextrowError, match=f"failed its rehearsal.*{message}"):
-        rehearse(
-            lambda _: f"{first_line}\n{source}",
-            ROWS,
-            tmp_path,
-            bundle,
-            made_up_rows(bundle),
-            tmp_path,
-        )
+        nextrow.export_kernel(one_weight(), "someone", "out")
 
 
 def test_bad_names_and_a_runs_own_folder_are_refused(finished_run):
     with pytest.raises(NextrowError, match="will not do for Kaggle"):
         nextrow.export_kernel(finished_run.folder, "me; rm", "out")
     with pytest.raises(NextrowError, match="--days chooses days of --data"):
-        nextrow.export_kernel(finished_run.folder, "someone", "out", days="5-6")
+        nextrow.export_kernel(one_weight(), "someone", "out", days="5-6")
+    with pytest.raises(NextrowError, match=r"need earlier rows.*--history"):
+        nextrow.export_kernel(finished_run.bundle, "someone", "out")
     with pytest.raises(NextrowError, match="a folder of its own"):
         nextrow.export_kernel(finished_run.folder, "someone", finished_run.folder)

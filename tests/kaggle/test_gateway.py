@@ -6,7 +6,10 @@ import pytest
 
 import nextrow
 from nextrow import NextrowError, replay_predict
+from nextrow.competitions.files import Files
+from nextrow.competitions.opening import Dataset
 from nextrow.kaggle.gateway import Gateway
+from nextrow.kaggle.simulator import Simulator
 
 LABEL = "responder_6"
 SCRIPT = """
@@ -62,7 +65,7 @@ def test_the_calls_are_kaggles_and_no_label_is_early(data):
     [
         (lambda answer: answer.to_numpy(), "must return a Polars or pandas DataFrame"),
         (lambda answer: answer.rename({LABEL: "y"}), r"must be \['row_id', 'responder_6'\]"),
-        (lambda answer: answer[1:], r"has \d+ rows, and the batch has \d+"),
+        (lambda answer: answer[1:], r"has \d+ rows, and must have \d+"),
         (lambda answer: answer.reverse(), "in the same order"),
         (lambda answer: answer.with_columns(responder_6=np.nan), "missing or infinite"),
         (lambda answer: answer.with_columns(responder_6=pl.lit("0")), "must hold numbers"),
@@ -77,25 +80,36 @@ def test_a_bad_answer_names_its_step(data, spoil, message):
     assert not Path("submission.parquet").exists()
 
 
+def test_ids_start_from_zero_and_the_first_lags_have_rows(data):
+    calls = []
+    outcome = replay_predict(lambda *call: zeros(calls.append(call) or call[0]), data, "5-6")
+    (test, lags), rows = calls[0], pl.read_ipc(data)
+    assert (test["row_id"][0], test["date_id"][0], calls[-1][0]["date_id"][0]) == (0, 0, 1)
+    assert lags[f"{LABEL}_lag_1"].to_list() == rows.filter(date_id=4)[LABEL].to_list()
+    assert outcome.row_id[0] == len(rows.filter(pl.col("date_id") < 5))
+
+
 @pytest.mark.parametrize(
-    ("first", "later", "message"),
+    ("loading", "first", "later", "message"),
     [
-        (901, 0, "time_id 0: starting took 901 s"),
-        (899, 61, "time_id 1: predict took 61.0 s"),
-        (0, 59, "the run has passed the limit of 8 h"),
+        (901, 0, 0, "starting took 901 s"),
+        (899, 5000, 61, "time_id 1: predict took 61.0 s"),
+        (0, 0, 59, "the run has passed the limit of 8 h"),
     ],
 )
-def test_the_time_limits(first, later, message):
+def test_the_time_limits(loading, first, later, message):
     n, now = 500, [0.0]
     columns = {"date_id": 0, "time_id": range(n), "symbol_id": 0, "weight": 1, "feature_0": 0}
-    store = nextrow.load_data(pl.DataFrame(columns))
+    dataset = Dataset(nextrow.load_data(pl.DataFrame(columns)), None, Files())
 
     def predict(test, lags):
         now[0] += later if lags is None else first
         return zeros(test)
 
+    gateway = Gateway(Simulator(dataset, slice(0, n), None, clock=lambda: now[0]))
+    now[0] += loading
     with pytest.raises(NextrowError, match=message):
-        Gateway(store, slice(0, n), None, clock=lambda: now[0]).run(predict)
+        gateway.run(predict)
 
 
 def test_a_kernel_script_runs_as_it_is_and_its_submission_scores_the_same(data):
@@ -115,7 +129,7 @@ def test_a_kernel_script_runs_as_it_is_and_its_submission_scores_the_same(data):
     [
         (SCRIPT.replace("predict", "answer"), "its name, which must be predict"),
         (SCRIPT.replace("server.serve()", "pass"), "never served the batches"),
-        ("import janestreet", "needs data read as rows"),
+        ("import janestreet", "needs the data of jane-street-market-prediction"),
     ],
 )
 def test_scripts_that_would_fail_on_kaggle(data, source, message):

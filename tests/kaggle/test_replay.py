@@ -80,7 +80,7 @@ def test_a_script_that_would_fail_on_kaggle(stand_in, script, message):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("0,1\n1,2\n", "line 3, column 'action': an action must be 0 or 1"),
+        ("0,1\n1,2\n", "line 3, column 'action': an answer must be 0 or 1"),
         ("0,1\n0,1\n", "line 3, column 'ts_id': line 2 has the same id"),
         ("99999,1\n", "line 2, column 'ts_id': .* has no such id"),
         ("0,1\n2,1\n", "no action for ts_id 1"),

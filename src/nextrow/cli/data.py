@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from nextrow.cli.options import with_data_options
-from nextrow.kaggle.competition import ROWS
+from nextrow.engine.errors import SettingsError
 
 app = typer.Typer(
     no_args_is_help=True, help="Make, download or prepare data.", add_completion=False
@@ -21,7 +21,10 @@ def synth(
     out: Annotated[
         Path | None, Option(help=_FORMATS, show_default="data/stand-in.parquet, or batches.parquet")
     ] = None,
-    days: Annotated[int, Option(help="Up to 5,000.")] = 500,
+    competition: Annotated[
+        str | None, Option(help="Write a small folder in the layout of this slug or .py file.")
+    ] = None,
+    days: Annotated[int | None, Option(help="Up to 5,000.", show_default="500")] = None,
     rows: Annotated[
         int | None,
         Option(
@@ -36,9 +39,20 @@ def synth(
         Option(help="For batches, the share of the signal that changes.", show_default="0.5"),
     ] = None,
 ) -> None:
-    """Write a synthetic stand-in for either competition's data."""
-    from nextrow.datasets.synthetic.stand_in import make_stand_in
+    """Write a synthetic stand-in for a competition's data, by default Jane Street's."""
+    from nextrow.competitions.registry import find_competition
+    from nextrow.competitions.stand_ins import make_competition_stand_in
+    from nextrow.datasets.synthetic.stand_in import ORIGINAL_DAYS, make_stand_in
 
+    if competition:
+        if rows is not None or drift is not None or protocol != "rows":
+            raise SettingsError("--rows, --drift and --protocol do not go with --competition")
+        found = find_competition(competition)
+        out = out or Path("data", found.slug)
+        make_competition_stand_in(found, out, days=days, seed=seed, signal=signal)
+        print(f"Wrote {out} (synthetic)")
+        return
+    days = ORIGINAL_DAYS if days is None else days
     out = out or Path("data", "batches.parquet" if protocol == "batches" else "stand-in.parquet")
     make_stand_in(
         out, days=days, rows=rows, seed=seed, signal=signal, protocol=protocol, drift=drift
@@ -56,7 +70,7 @@ def sample(out: Annotated[Path, Option(help=_FORMATS)] = Path("data/sp500-sample
 
 @app.command()
 def download(
-    competition: Annotated[str, Option(help="Its slug.")] = ROWS.slug,
+    competition: Annotated[str, Option(help="Its slug.")] = "jane-street-market-prediction",
     file: Annotated[str, Option(help="Which of its files.")] = "train.csv",
     out: Annotated[Path, Option(help="A folder.")] = Path("data"),
 ) -> None:
@@ -76,7 +90,7 @@ def prepare(
     """Check a file and read it into the day store, so that later commands start at once."""
     import shutil
 
-    from nextrow.datasets.prepare import load_data
+    from nextrow.competitions.opening import load_data
     from nextrow.io.files import replacing
 
     store = load_data(data, **options)

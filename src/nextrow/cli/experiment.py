@@ -17,7 +17,7 @@ app = typer.Typer()
 Data = Annotated[
     Path | None, Argument(help="A table, or daily prices.", show_default="the stand-in")
 ]
-Preset = Annotated[str | None, Option(help="A built-in config.", show_default="quick")]
+Preset = Annotated[str | None, Option(help="A built-in config.", show_default="a competition's, or quick")]
 Config = Annotated[Path | None, Option(help="A TOML config, instead of a preset.")]
 Out = Annotated[
     Path | None, Option(help="The folder for the results.", show_default="under models/")
@@ -81,7 +81,7 @@ def run(
     """Train, validate and bundle an ensemble, and replay its hold-out as it would be served."""
     options |= _recipe(preset, config, overrides, workers, trust_code)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
-    print(nextrow.run(data, out=out, refit_all=refit_all, metric=_metric(metric), **options))
+    print(nextrow.run(data, out=out, refit_all=refit_all, metric=own_metric(metric), **options))
 
 
 @app.command()
@@ -143,7 +143,7 @@ def tune(
     """Search one model's settings on the folds, and write the winner as a config."""
     options |= _recipe(preset, config, overrides, workers, trust_code)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
-    options |= {"vary": vary or (), "n_trials": trials, "metric": _metric(metric), "seed": seed}
+    options |= {"vary": vary or (), "n_trials": trials, "metric": own_metric(metric), "seed": seed}
     print(nextrow.tune(data, model, out, **options))
 
 
@@ -159,7 +159,7 @@ def select(
     trust_code: TrustCode = False,
 ) -> None:
     """Choose members, blend and threshold from finished runs, within a time a row."""
-    options: dict[str, Any] = {"budget_us": budget, "metric": _metric(metric), "data": data}
+    options: dict[str, Any] = {"budget_us": budget, "metric": own_metric(metric), "data": data}
     print(nextrow.select(folders or "models", out, trust_code=trust_code, **options))
 
 
@@ -204,7 +204,7 @@ def importance(
 ) -> None:
     """Rank the features by what the last fold's models lose when each is shuffled."""
     options |= _recipe(preset, config, overrides, workers, trust_code)
-    options["metric"] = _metric(metric)
+    options["metric"] = own_metric(metric)
     print(nextrow.importance(data, out, n_rows=rows, n_repeats=repeats, **options))
 
 
@@ -218,7 +218,7 @@ def _recipe(
     if preset and config:
         raise NextrowError("give --preset or --config, not both")
     return {
-        "preset": preset or "quick",
+        "preset": preset,
         "config": config,
         "overrides": overrides or (),
         "workers": workers,
@@ -233,7 +233,7 @@ def _backend(name: str, **needs: Any) -> Any:
     return nextrow.Ray.parse(needs, "--backend ray") if name == "ray" else name
 
 
-def _metric(name: str | None) -> Any:
+def own_metric(name: str | None) -> Any:
     return _named("--metric", name) if name and ":" in name else name
 
 

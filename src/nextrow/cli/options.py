@@ -17,6 +17,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.
 
 READING = "Reading the data"
 _HELP = {
+    "competition": "A slug or a .py file, if the data is not recognised; see nextrow competitions.",
     "target": "The column to predict. Any more, after commas, only help a model to learn.",
     "returns": "In place of --target, the return that a trade earns, then any more labels.",
     "features": "Columns or patterns, such as 'spread,lag_*'; '!name' leaves one out.",

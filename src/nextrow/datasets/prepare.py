@@ -18,28 +18,6 @@ if TYPE_CHECKING:
     from nextrow.io.table import Table
 
 
-def load_data(data: Any, **options: Any) -> DayStore:
-    """Read a table or daily prices into a day store, or find the one already made from it.
-
-    Parameters
-    ----------
-    data : path, data frame or DayStore
-        A CSV, parquet or feather file, a folder of parquet files, or a day store's folder.
-    **options
-        `target` or `returns`, `day`, `time`, `symbol`, `weight`, `features` and the other keys of
-        `DataOptions`.
-
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> table = pd.DataFrame({"date": [1, 1, 2], "ticker": ["B", "A", "A"], "x": 0.5, "y": 0.1})
-    >>> store = load_data(table, target="y")
-    >>> store.schema.features, store.symbols
-    (('x',), ['A', 'B'])
-    """
-    return open_store(data, DataOptions.parse(options, "the data options"))
-
-
 def open_store(data: Any, options: DataOptions, like: Schema | None = None) -> DayStore:
     """`like` is a bundle's schema, which stands in for the options that it was trained with."""
     is_path = isinstance(data, str | os.PathLike)

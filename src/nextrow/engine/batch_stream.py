@@ -69,7 +69,7 @@ class BatchStream:
         self._reveal = Reveal(*schema["reveal"]) if schema["reveal"] else None
         self.symbols: Codes = Codes(schema.get("symbols", ()), grows=True)
         self._timetable = Timetable(self._reveal)
-        self._latest: tuple[float, float] = -math.inf, math.inf
+        self._latest: tuple[float, float] = (-math.inf, math.inf)
         self._has_labels, self._label_date = True, -math.inf
         self._evidence = {i: Evidence.none(h.basis.stop - h.basis.start) for i, h in heads.items()}
         self._waiting = WaitingRows(tables.d_out)

@@ -53,7 +53,8 @@ class Clock:
         self._readings: deque[_Reading] = deque(maxlen=_N_READINGS)
         self._started = self._reading_began = now()
         self._n_read, self._own = 0, 0.0
-        self.active = list(range(len(members)))
+        self._choices = shedding_order(members)
+        self.active = self._choices[0]
         self.is_passing, self.n_done, self.n_fewest = False, 0, len(members)
 
     def start(self) -> None:
@@ -81,11 +82,17 @@ class Clock:
         own_left, unavoidable = scale * own, elapsed + scale * outside
         projected, cost = unavoidable + own_left, _cost(self._members, self.active)
 
+        choices = self._choices
+
         def affordable(end: float) -> list[int]:
-            return shed(self._members, cost * (end * self._limit - unavoidable) / (own_left + 1e-9))
+            budget = cost * (end * self._limit - unavoidable) / (own_left + 1e-9)
+            return next((c for c in choices if _cost(self._members, c) <= budget), choices[-1])
 
         if projected <= _SHED_AT * self._limit:
-            return self._serve(max(self.active, affordable(_RETURN_AT), key=len), projected)
+            # Costs are rough guesses, so with time for twice the work one more is always tried.
+            has_slack = projected + own_left <= _RETURN_AT * self._limit
+            trial = choices[max(choices.index(self.active) - has_slack, 0)]
+            return self._serve(max(trial, affordable(_RETURN_AT), key=len), projected)
         # If the API alone is slow, fewer members would cost accuracy and save nothing.
         if own_left < _WORTH_SAVING * self._limit:
             return False
@@ -115,24 +122,23 @@ class Clock:
         )
 
 
-def shed(members: Sequence[Member], budget: float) -> list[int]:
-    """Drop members until their cost is within `budget`, or one is left for each regime.
+def shedding_order(members: Sequence[Member]) -> list[list[int]]:
+    """All the members, then one fewer at a time, until one is left for each regime.
 
     The largest families lose members first, which keeps the blend's variety for longest.
     """
-    kept = list(range(len(members)))
+    choices = [list(range(len(members)))]
     regimes = {"regular", *(member.regime for member in members)} - {"all"}
-    while _cost(members, kept) > budget:
+    while True:
+        kept = choices[-1]
         sizes = Counter(members[i].family for i in kept)
-        needless = [
-            i
-            for i in kept
-            if all(any(j != i and members[j].regime in ("all", r) for j in kept) for r in regimes)
-        ]
+        n_serving = {r: sum(members[i].regime in ("all", r) for i in kept) for r in regimes}
+        needed = {r for r in regimes if n_serving[r] == 1}
+        needless = [i for i in kept if not any(members[i].regime in ("all", r) for r in needed)]
         if not needless:
-            break
-        kept.remove(max(needless, key=lambda i: (sizes[members[i].family], members[i].cost, i)))
-    return kept
+            return choices
+        last = max(needless, key=lambda i: (sizes[members[i].family], members[i].cost, i))
+        choices.append([i for i in kept if i != last])
 
 
 def _cost(members: Sequence[Member], chosen: Sequence[int]) -> float:

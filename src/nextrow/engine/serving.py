@@ -1,56 +1,236 @@
-"""The loop that a kernel runs."""
+"""What a kernel runs: a stream that takes over from history, and answers an API's frames."""
 
 from __future__ import annotations
 
-from typing import Any, Callable
+import math
+from collections import defaultdict, deque
+from pathlib import Path
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from .bundle import Bundle
 from .clock import Clock
-from .columns import ROW_ID, ColumnPicker
+from .columns import ColumnPicker, category_codes
+from .moments import day_and_time, time_of
 
 
-def play(env: Any, features: list[str], step: Callable[[Any, float, float], int]) -> None:
-    """Answer each row of a Kaggle environment with `step(features, date, weight)`."""
-    pick = ColumnPicker([*features, "date", "weight"])
-    for test_df, pred_df in env.iter_test():
-        row = pick(test_df)[0]
-        pred_df.iat[0, 0] = step(row[:-2], row[-2], row[-1])
-        env.predict(pred_df)
+class Start(NamedTuple):
+    """Where history leaves a stream. The test may repeat its last days, so those are kept apart.
 
-
-def endpoint(answer: Callable[[Any, Any], np.ndarray], label: str, frame_type: Any) -> Any:
-    """Wrap `answer(test, lags)` as the function that Kaggle's server finds by its name."""
-
-    def predict(test: Any, lags: Any) -> Any:
-        return frame_type({ROW_ID: test[ROW_ID], label: answer(test, lags)})
-
-    return predict
-
-
-class Pacer:
-    """A stream that serves as many members as its measured speed leaves time for.
-
-    As a last resort it passes on every row, since a late submission scores nothing at all.
+    Attributes
+    ----------
+    memory, last_day
+        The stream's memory before those days, and the day that it ends on.
+    recent : list
+        The arguments of the stream's `warm`, for each run of rows after that.
+    labels : list
+        The day, time, symbols and labels of each day or step whose labels are still to be shown.
     """
 
-    def __init__(self, bundle: Bundle, clock: Clock) -> None:
-        self._bundle, self._clock = bundle, clock
-        self._new_stream: Any = bundle.batch_stream if bundle.is_batched else bundle.stream
-        self._stream: Any = self._new_stream()
+    memory: Any = None
+    last_day: float = -math.inf
+    recent: Sequence[tuple[Any, ...]] = ()
+    labels: Sequence[tuple[Any, ...]] = ()
 
-    def step(self, features: Any, date: float, weight: float) -> int:
-        return self._timed(1, 0, lambda: self._stream.step(features, date, weight))
 
-    def predict(self, test: Any, lags: Any) -> np.ndarray:
-        """The same for a time step of a bundle for batches. To pass is to predict zero."""
-        return self._timed(len(test), np.zeros(len(test)), lambda: self._stream.predict(test, lags))
+class Session:
+    """Answers the steps of one test. A competition's `respond` function is handed one.
 
-    def _timed(self, n_rows: int, passed: Any, answer: Callable[[], Any]) -> Any:
+    Parameters
+    ----------
+    names : mapping
+        What the API calls the `day`, `time`, `symbol` and `weight`, where it has them.
+    folder : Path, optional
+        Where `file` looks.
+    clock : Clock, optional
+        Chooses the members that there is time for. By default, all are served.
+
+    Attributes
+    ----------
+    score, frozen : array
+        The latest step's predictions, with updates and without.
+    kept : dict
+        For `respond` to keep things in from one call to the next.
+    """
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        names: Mapping[str, str],
+        start: Start,
+        folder: Path | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self._bundle, self._names, self._start = bundle, names, start
+        self._folder, self._clock = folder, clock
+        self._stream = bundle.new_stream()
+        if start.memory is not None:
+            self._stream.recall(start.memory)
+        self._day_shift: float | None = None
+        self.score = self.frozen = np.zeros(0)
+        self.kept: dict[str, Any] = {}
+
+    def answer(self, rows: Any) -> np.ndarray:
+        """The decision's answer for each row of a step: a frame, or a dict of columns."""
         clock = self._clock
+        if clock is None:
+            return self._answer(rows)
         clock.start()
-        result = passed if clock.is_passing else answer()
-        if clock.stop(n_rows):
-            self._stream = self._new_stream(clock.active, after=self._stream)
-        return result
+        answers = self._pass(rows) if clock.is_passing else self._answer(rows)
+        if clock.stop(len(answers)):
+            self._stream = self._bundle.new_stream(clock.active, after=self._stream)
+        return answers
+
+    def file(self, name: str) -> Path:
+        """One of the files that the competition's API `ships`."""
+        return Path(self._folder or "", name)
+
+    def _answer(self, rows: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _pass(self, rows: Any) -> np.ndarray:
+        """No trade, or what a prediction of zero gives."""
+        return self._bundle.decision.answers(np.zeros(len(rows[self._names["day"]])), 0)
+
+    def _shift_for(self, day: float) -> float:
+        """Days that start again from 0, or further back than `recent`, go on from history's."""
+        last_day, recent = self._start.last_day, self._start.recent
+        if day > last_day and not (recent and day < np.min(recent[0][1])):
+            return 0
+        return (np.max(recent[-1][1]) if recent else last_day) + 1 - day
+
+
+class RowSession(Session):
+    """For a bundle that answers one row at a time."""
+
+    def _answer(self, rows: Any) -> np.ndarray:
+        if self._day_shift is None:
+            self._take_over(rows)
+        step, shift = self._stream.step, self._day_shift
+        answers = [step(v[:-2], day_and_time(v[-2])[0] + shift, v[-1]) for v in self._pick(rows)]
+        return np.array(answers)
+
+    def _take_over(self, rows: Any) -> None:
+        bundle, keys = self._bundle, [self._names["day"], self._names.get("weight", "weight")]
+        self._pick = ColumnPicker(
+            [*bundle.features, *keys], category_codes(bundle.schema), {keys[1]: 1.0}
+        )
+        day = day_and_time(self._pick(rows)[0, -2])[0]
+        self._day_shift = self._shift_for(day)
+        for features, days in self._start.recent:
+            earlier = days < day + self._day_shift
+            if earlier.any():
+                self._stream.warm(features[earlier], days[earlier])
+
+
+class StepSession(Session):
+    """For a bundle that answers a step at a time. It shows labels when they were in training."""
+
+    def __init__(self, bundle: Bundle, *arguments: Any) -> None:
+        super().__init__(bundle, *arguments)
+        n_waited, unit = bundle.reveal or (1, "days")
+        self._by_step = unit == "steps"
+        # The latest days or steps. The labels of the first are due before the next one.
+        self._waiting: deque[Any] = deque([None] * n_waited, n_waited)
+        self._labels: dict[Any, list[Any]] = defaultdict(list)
+
+    def reveal(self, rows: Any, labels: str = "{}", day: Any = None) -> None:
+        """Take labels that the API has sent, before the step that they came with is answered.
+
+        Parameters
+        ----------
+        rows : frame or dict
+            With the time and symbol of the rows that the labels belong to.
+        labels : str
+            The name of each label's column, where "{}" stands for the label's own name.
+        day : optional
+            The day of those rows. By default, the one whose labels are due now.
+        """
+        if not self._stream.reads_labels or not len(rows[labels.format(self._label)]):
+            return
+        columns = [_numbers(rows[labels.format(name)]) for name in self._bundle.labels]
+        times, symbols = self._keys(rows, len(columns[0]))
+        moment = "due" if day is None else (day_and_time(day)[0], times[0] * self._by_step)
+        self._labels[moment].append((times, symbols, np.column_stack(columns)))
+
+    @property
+    def _label(self) -> str:
+        return self._bundle.labels[0]
+
+    def _answer(self, rows: Any) -> np.ndarray:
+        days = rows[self._names["day"]]
+        day = day_and_time(next(iter(days)))[0]
+        times, symbols = self._keys(rows, len(days))
+        if self._day_shift is None:
+            self._take_over(day, times[0])
+        day += self._day_shift
+        weights = _numbers(rows[self._names["weight"]]) if "weight" in self._names else 1.0
+        self._show_labels(day, times[0])
+        self.score = self._stream.step(rows, day, times[0], symbols, weights)
+        self.frozen = self._stream.frozen
+        return self._bundle.decision.answers(self.score, weights)
+
+    def _keys(self, rows: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        names, times, symbols = self._names, np.zeros(n_rows), np.zeros(n_rows, np.int64)
+        if "time" in names:
+            times = _each(time_of, rows[names["time"]])
+        elif names["day"] in getattr(rows, "columns", rows):
+            times = _each(lambda value: day_and_time(value)[1], rows[names["day"]])
+        if "symbol" in names:
+            symbols = self._stream.symbols(np.asarray(rows[names["symbol"]]))
+        return times, symbols
+
+    def _take_over(self, day: float, time: float) -> None:
+        shift = self._day_shift = self._shift_for(day)
+        due_now, recent = self._labels.pop("due", []), self._start.recent
+        unseen = (recent[0][1], recent[0][2][0]) if recent else (math.inf, 0)
+        for past_day, past_time, *labels in self._start.labels:
+            moment = past_day, past_time * self._by_step
+            if (past_day, past_time) < (day + shift, time):
+                self._labels[past_day - shift, moment[1]].insert(0, labels)
+            if (past_day, past_time) < unseen:
+                self._waiting.append(moment)
+        for features, past_day, times, symbols in recent:
+            earlier = (past_day < day + shift) | ((past_day == day + shift) & (times < time))
+            if earlier.any():
+                self._show_labels(past_day, times[0])
+                self._stream.warm(features[earlier], past_day, times[earlier], symbols[earlier])
+        self._labels["due"] = due_now
+
+    def _show_labels(self, day: float, time: float) -> None:
+        moment, due = (day, time * self._by_step), self._waiting[0]
+        if moment == self._waiting[-1]:
+            return
+        self._waiting.append(moment)
+        parts = self._labels.pop(due and (due[0] - self._day_shift, due[1]), [])
+        parts += self._labels.pop("due", [])
+        if parts:
+            self._stream.learn(*(parts[0] if len(parts) == 1 else _merged(parts)))
+
+
+def new_session(bundle: Bundle, *arguments: Any) -> Session:
+    """The arguments are those of `Session`."""
+    return (StepSession if bundle.in_steps else RowSession)(bundle, *arguments)
+
+
+def _numbers(column: Any) -> np.ndarray:
+    if hasattr(column, "iloc"):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    return np.asarray(column, np.float64)
+
+
+def _each(convert: Callable[[Any], float], column: Any) -> np.ndarray:
+    """A step has one time, and a day's labels few, so each is converted once."""
+    values = column.to_list() if hasattr(column, "to_list") else list(column)
+    if values.count(values[0]) == len(values):
+        return np.full(len(values), convert(values[0]), np.float64)
+    known = {value: convert(value) for value in set(values)}
+    return np.array([known[value] for value in values], np.float64)
+
+
+def _merged(parts: list[Any]) -> list[np.ndarray]:
+    """Where history and the API both give a row's labels, the later part counts."""
+    times, symbols, labels = map(np.concatenate, zip(*parts))
+    latest = np.unique(np.column_stack([times, symbols])[::-1], axis=0, return_index=True)[1]
+    return [values[np.sort(len(times) - 1 - latest)] for values in (times, symbols, labels)]

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Union
 
 import numpy as np
 import tomli_w
-from pydantic import Field, InstanceOf, NonNegativeFloat, PlainSerializer, PositiveFloat
+from pydantic import BeforeValidator, Field, InstanceOf, NonNegativeFloat, PlainSerializer, PositiveFloat
 
+from nextrow.competitions.competition import Competition
+from nextrow.competitions.registry import find_slug, starting_configs
 from nextrow.datasets.schema import DataOptions
 from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import SettingsError
@@ -22,6 +24,8 @@ from nextrow.settings import Overrides, Settings, override_pairs, read_toml
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
+DEFAULT_PRESET = "quick"
+
 Condition = Literal["competition_columns", "competition_days", "competition_size"]
 ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
 
@@ -32,6 +36,10 @@ _FOLD_SIZES = (
     "validation.valid_days",
 )
 REFIT_ON_ALL_DAYS = {"validation.holdout_days": 0, "serve": "refit"}
+
+
+# A config file is no place for code, so only a command or a call may name a .py file.
+_built_in = BeforeValidator(lambda c: find_slug(c) if isinstance(c, str) else c)
 
 
 class FoldDays(Settings):
@@ -95,6 +103,8 @@ class Config(Settings):
         A learner for each family of the ensemble.
     metric : str or Metric, optional
         What the run is judged by. By default the competition's, else utility or R².
+    competition : slug or Competition, optional
+        Whose layout, metric and limits apply. By default, it is recognised from the data.
     task : {"classification", "regression"}, optional
         Trades come from classifiers unless this is "regression". Values come from regressors.
     loss : {"squared", "huber", "absolute"}, optional
@@ -121,6 +131,9 @@ class Config(Settings):
     validation: Validation = Validation()
     models: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], AnyLearner] = Field(min_length=1)
     metric: str | Annotated[InstanceOf[Metric], PlainSerializer(lambda m: m.name)] | None = None
+    competition: (
+        Annotated[InstanceOf[Competition], _built_in, PlainSerializer(lambda c: c.slug)] | None
+    ) = None
     task: Task | None = None
     loss: Literal["squared", "huber", "absolute"] | None = None
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field(default=(0,), min_length=1)
@@ -177,7 +190,7 @@ def conditions_of(store: DayStore) -> set[Condition]:
 
 
 def load_config(
-    preset: str = "quick",
+    preset: str = DEFAULT_PRESET,
     config: ConfigSource = None,
     overrides: Overrides = (),
     conditions: Collection[Condition] | None = None,
@@ -187,6 +200,8 @@ def load_config(
     Given `conditions`, their `when` settings are applied first, so that overrides win.
     """
     source = "the config"
+    if config is None and preset not in PRESETS:
+        config = starting_configs().get(preset)
     if not isinstance(config, Config | Mapping):
         path = _preset_file(preset) if config is None else Path(config)
         config, source = read_toml(path), str(path)
@@ -215,7 +230,9 @@ def load_config(
 
 def _preset_file(name: str) -> Path:
     if name not in PRESETS:
-        raise SettingsError(f"no preset {name!r}; choose one of {', '.join(PRESETS)}")
+        raise SettingsError(
+            f"no preset {name!r}; choose one of {', '.join([*PRESETS, *starting_configs()])}"
+        )
     return PRESETS[name]
 
 

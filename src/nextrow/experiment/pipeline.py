@@ -33,7 +33,7 @@ _SPAN_DAYS = 25
 
 def run(
     data: Any = None,
-    preset: str = "quick",
+    preset: str | None = None,
     out: PathLike | None = None,
     *,
     config: ConfigSource = None,
@@ -50,8 +50,8 @@ def run(
     ----------
     data : path, data frame or DayStore, optional
         By default, the synthetic stand-in.
-    preset : str
-        Used unless there is a `config`.
+    preset : str, optional
+        Used unless there is a `config`. By default the competition's starting config, or "quick".
     out : path, optional
         By default, `models/NAME-PRESET`. Jobs that are finished there are not done again.
     config : path, dict or Config, optional
@@ -67,8 +67,8 @@ def run(
     trust_code : bool
         Import the Python code that the config names, such as `kind = "mine.py:MyNet"`.
     **options
-        `metric`, by name or from `make_metric`; and how to read the data, such as `target`, `day`,
-        `time`, `symbol`, `weight`, `returns` and `features`. See `DataOptions`.
+        `metric`, by name or from `make_metric`; `competition`, by slug or .py file; and how to read
+        the data, such as `target`, `day`, `time`, `symbol` and `features`. See `DataOptions`.
 
     Examples
     --------
@@ -104,6 +104,7 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
             updates,
             decision=folds.decision,
             metric=scorer.metric.name,
+            competition=experiment.competition and experiment.competition.slug,
             first_live_day=plan.holdout and plan.holdout.first,
         )
         service = serve(bundle, scorer, span, score, experiment.goal.task, experiment.limit)

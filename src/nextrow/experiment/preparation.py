@@ -8,13 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from nextrow.datasets.prepare import open_store, require_returns
+from nextrow.competitions.competition import Competition
+from nextrow.competitions.opening import identify, open_data
+from nextrow.competitions.registry import competition_metrics, find_competition
+from nextrow.datasets.prepare import require_returns
+from nextrow.datasets.schema import DataOptions
 from nextrow.datasets.store import DayStore
 from nextrow.datasets.synthetic.stand_in import default_stand_in, expected_returns
 from nextrow.engine.errors import DataError, SettingsError
 from nextrow.execution.specs import Goal
 from nextrow.experiment.blending import Blender
-from nextrow.experiment.config import Config, ConfigSource, conditions_of, load_config
+from nextrow.experiment.config import (
+    DEFAULT_PRESET,
+    Config,
+    ConfigSource,
+    conditions_of,
+    load_config,
+)
 from nextrow.experiment.goals import goal_of, suited_to
 from nextrow.experiment.plan import Plan, make_plan
 from nextrow.experiment.scoring import Scorer
@@ -27,17 +37,24 @@ from nextrow.user_code import trusting
 
 _USUAL_METRICS = {"trade": "utility", "predict": "r2"}
 # Arguments of the commands that are keys of the config, and not of its `data`.
-_CONFIG_OPTIONS = ("metric",)
+_CONFIG_OPTIONS = (
+    "metric",
+    "competition",
+)
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """A config that is settled for its data. `limit` is its competition's, if it has one."""
+    """A config that is settled for its data."""
 
     config: Config
     plan: Plan
     scorer: Scorer
-    limit: TimeLimit | None = None
+    competition: Competition | None = None
+
+    @property
+    def limit(self) -> TimeLimit | None:
+        return self.competition.limit if self.competition else None
 
     @property
     def store(self) -> DayStore:
@@ -60,7 +77,11 @@ class Experiment:
 
 
 def set_up(
-    data: Any, preset: str, config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]
+    data: Any,
+    preset: str | None,
+    config: ConfigSource,
+    overrides: Overrides,
+    options: Mapping[str, Any],
 ) -> Experiment:
     """`options` may hold `trust_code`, without which the config can name no Python code."""
     options, is_file = dict(options), isinstance(config, str | os.PathLike)
@@ -78,31 +99,50 @@ def _settled(
         for key, value in options.items()
         if value is not None
     }
+    named = changes.get("competition")
+    if named is not None:
+        changes["competition"] = named = find_competition(named)
+    if preset is None and config is None and data is not None:
+        config = _starting_config(data, changes, named)
+    preset = preset or DEFAULT_PRESET
     # The config is checked before the data is read, and settled once the data is known.
     settings = load_config(preset, config, changes)
     for name, learner in settings.models.items():
         require_framework(name, learner)
-    metric = None if settings.metric is None else find_metric(settings.metric)
+    metric = (
+        None if settings.metric is None else find_metric(settings.metric, competition_metrics())
+    )
     data = default_stand_in() if data is None else data
-    store = open_store(data, settings.data)
+    store, competition = open_data(data, settings.data, settings.competition)
+    if competition and (metric is None or metric.name == competition.scoring.name):
+        metric = competition.scoring
     require_returns(store, "training")
     metric = metric or find_metric(_USUAL_METRICS[store.schema.purpose])
     settings = load_config(preset, config, changes, conditions_of(store))
     settings, notes = suited_to(settings, metric, store.schema)
     store.feature_places([settings.threshold_side] if settings.threshold_side else [])
     scorer = Scorer(store, metric, expected_returns(data, store))
-    experiment = Experiment(settings, make_plan(store, settings.validation), scorer)
+    experiment = Experiment(settings, make_plan(store, settings.validation), scorer, competition)
     _try_metric(experiment)
     return _noted(_without_idle_models(experiment), *notes)
 
 
 def folder_for(
-    out: PathLike | None, data: Any, preset: str, config: ConfigSource, suffix: str = ""
+    out: PathLike | None, data: Any, preset: str | None, config: ConfigSource, suffix: str = ""
 ) -> Path:
     """`out`, or by default `models/DATA-CONFIG`."""
     name = "stand-in" if data is None else _short_name(data, "frame")
+    if preset is None and config is None:
+        preset = "start" if _starting_config(data, {}, None) else DEFAULT_PRESET
     recipe = preset if config is None else _short_name(config, "custom")
     return Path("models", f"{name}-{recipe}{suffix}") if out is None else Path(out)
+
+
+def _starting_config(data: Any, changes: Mapping[str, Any], named: Any) -> ConfigSource:
+    """That of the data's competition, if it has one."""
+    given = {key[5:]: value for key, value in changes.items() if key.startswith("data.")}
+    competition = identify(data, DataOptions.parse(given, "the data options"), named)
+    return competition.config if competition else None
 
 
 def _try_metric(experiment: Experiment) -> None:

@@ -1,27 +1,29 @@
 """Export a bundle as a Kaggle kernel and a private dataset."""
 
 import re
-import shlex
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nextrow.datasets.prepare import open_store
-from nextrow.datasets.schema import DataOptions, Schema
-from nextrow.datasets.store import DayStore
+from nextrow.competitions.competition import Competition
+from nextrow.competitions.opening import Dataset, open_dataset
+from nextrow.competitions.registry import CompetitionSource, usual_competition
+from nextrow.competitions.stand_ins import make_competition_stand_in
+from nextrow.datasets.schema import DataOptions
 from nextrow.engine.bundle import Bundle, load_bundle
-from nextrow.engine.columns import column_key, some_of
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import SettingsError
+from nextrow.engine.serving import Start
 from nextrow.engine.storage import MANIFEST
 from nextrow.io.files import PathLike
-from nextrow.kaggle.competition import Contest, contest_of
-from nextrow.kaggle.packaging import kernel_source, write_dataset, write_kernel
-from nextrow.kaggle.rehearsal import made_up_rows, own_rows, rehearse
-from nextrow.kaggle.timing import describe_overhead
-from nextrow.report.page import Page
+from nextrow.kaggle.day_ranges import Days, days_before, rows_of_days
+from nextrow.kaggle.history import data_of_run, like, start_of
+from nextrow.kaggle.kernel import Kernel
+from nextrow.kaggle.packaging import kernel_source, write_dataset, write_kernel, write_start
+from nextrow.kaggle.rehearsal import last_days, libraries_of, rehearse, require_in_time
+from nextrow.kaggle.replay import competition_of
 from nextrow.report.result import check_outputs, publish
 
 # The dataset's slug adds "-bundle" to the name, and Kaggle allows it 50 characters.
@@ -29,72 +31,8 @@ _NAME_RULES = {
     "user": (r"[A-Za-z0-9][\w-]{0,49}", "letters, digits, dashes and underscores"),
     "competition": (r"[A-Za-z0-9][\w-]{0,99}", "the last part of the competition's address"),
     "name": (r"(?=.{5,43}$)[a-z0-9]+(-[a-z0-9]+)*", "5 to 43 small letters, digits and dashes"),
+    "image": (r"(gcr\.io/[\w./:@-]+)?", "the form gcr.io/kaggle-images/python@sha256:..."),
 }
-
-
-@dataclass(frozen=True, repr=False)
-class Kernel:
-    """An exported kernel. `metrics` has its names, and its rehearsal's figures."""
-
-    folder: Path
-    metrics: dict[str, Any]
-
-    @property
-    def _contest(self) -> Contest:
-        return contest_of(self.metrics["protocol"] == "batches")
-
-    def summary(self) -> list[str]:
-        m, rehearsal = self.metrics, self.metrics["rehearsal"]
-        answers, unit = "predictions", "time step"
-        if "n_trades" in rehearsal:
-            answers, unit = f"actions ({rehearsal['n_trades']:,} trades)", "row"
-        return [
-            f"Rehearsed on {rehearsal['n_rows']:,} rows of {rehearsal['data']} with no ML "
-            f"framework: its {answers} equal the local replay's.",
-            f"It starts in {rehearsal['startup_seconds']:.0f} s, then takes "
-            f"{rehearsal['latency']['mean_us']:,.0f} µs a {unit}.",
-            f"{m['n_rows']:,} rows would take {m['projected_hours']:.2f} h "
-            f"{describe_overhead(self._contest)}, and the limit is {m['limit_hours']:g} h.",
-        ]
-
-    def page(self) -> Page:
-        m = self.metrics
-        page = Page(
-            m["kernel"], f"For {m['competition']}, with the private dataset {m['dataset']}."
-        )
-        for line in self.summary():
-            page.text(line)
-        return page
-
-    def commands(self, version: int = 1) -> list[str]:
-        """Those that create the dataset, push the kernel, and submit that version of it."""
-        submit = [
-            "competitions",
-            "submit",
-            self.metrics["competition"],
-            "-k",
-            self.metrics["kernel"],
-        ]
-        return [
-            shlex.join(["kaggle", *words])
-            for words in (
-                ["datasets", "create", "-p", str(self.folder / "dataset")],
-                ["kernels", "push", "-p", str(self.folder / "kernel")],
-                [*submit, "-v", str(version), "-f", self._contest.submission, "-m", "nextrow"],
-            )
-        ]
-
-    def __repr__(self) -> str:
-        create, push, submit = self.commands()
-        return "\n".join([
-            *self.summary(),
-            "Create the dataset (if it exists: kaggle datasets version, with -m and the same -p):",
-            f"  {create}",
-            "When it is ready, push the kernel:",
-            f"  {push}",
-            "When that has run, submit the version number that the push printed:",
-            f"  {submit}",
-        ])  # fmt: skip
 
 
 def export_kernel(
@@ -102,100 +40,167 @@ def export_kernel(
     user: str,
     out: PathLike,
     *,
-    competition: str | None = None,
+    competition: CompetitionSource = None,
     name: str = "nextrow-kernel",
     notebook: bool = False,
+    history: Any = None,
+    cold: bool = False,
     data: Any = None,
-    days: str | None = None,
+    days: Days = None,
     n_rows: int | None = None,
     limit_hours: float | None = None,
+    image: str | None = None,
     trust_code: bool = False,
 ) -> Kernel:
     """Write `out/kernel` and `out/dataset`, once the kernel has passed a rehearsal.
 
-    The bundle decides the protocol, and the defaults are those of that protocol's competition.
-
     Parameters
     ----------
-    user, competition, name : str
-        Your Kaggle user name, the competition's slug, and the kernel's.
+    bundle : Bundle or path
+        A bundle, or its folder or its run's.
+    user, name : str
+        Your Kaggle user name, and the kernel's slug.
+    competition : slug, .py file or Competition, optional
+        By default, the bundle's own.
     notebook : bool
         Write a notebook and not a script.
+    history, cold : optional
+        The kernel starts in the state that this data leaves, by default the run's own. With `cold`
+        it starts with none.
     data, days : optional
-        Rehearse on these days, by default the last three. With no data, on synthetic days.
-    n_rows, limit_hours
+        Rehearse on these, by default the history's last days. With no data, on a stand-in.
+    n_rows, limit_hours : optional
         The hidden test's size and time limit. A bundle that would pass the limit is refused.
+    image : str, optional
+        The Kaggle image to pin, as `gcr.io/kaggle-images/python@sha256:...`.
+
+    Examples
+    --------
+    >>> kernel = export_kernel("models/first", "your-name", "models/first-kernel")  # doctest: +SKIP
     """
-    out, is_loaded = Path(out), isinstance(bundle, Bundle)
-    if days is not None and data is None:
-        raise NextrowError("--days chooses days of --data; give both, or neither")
+    out, folder = Path(out), None if isinstance(bundle, Bundle) else Path(bundle)
     if (out / "jobs").exists() or (out / MANIFEST).exists():
-        raise NextrowError(
+        raise SettingsError(
             f"{out}: it holds a run or a bundle; give the kernel a folder of its own"
         )
     check_outputs(out, ("kernel", "dataset"))
     bundle = bundle if isinstance(bundle, Bundle) else load_bundle(bundle, trust_code=trust_code)
-    _check_fit(bundle, competition)
-    given: dict[str, Any] = {"n_rows": n_rows, "limit_hours": limit_hours}
-    contest = contest_of(bundle.is_batched)._replace(
-        **{key: value for key, value in given.items() if value is not None}
-    )
-    _check(user, name, contest)
-    store, label = _rehearsal_rows(bundle, data, days)
-
+    entered = _entered(bundle, competition, n_rows, limit_hours)
+    api, limit = entered.api, entered.limit
+    assert api is not None
+    assert limit is not None
+    _check_names(user=user, competition=entered.slug, name=name, image=image or "")
     kernel_id, dataset_id = f"{user}/{name}", f"{user}/{name}-bundle"
-    with tempfile.TemporaryDirectory() as scratch:
-        dataset = Path(scratch, "dataset")
-        source_for = partial(
-            kernel_source,
-            checksum=write_dataset(dataset, bundle, dataset_id),
-            is_batched=bundle.is_batched,
-            trust_code=bool(trust_code or is_loaded),
+
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch, dataset = Path(temporary), Path(temporary, "dataset")
+        past, stage = _datasets(bundle, folder, entered, history, data, cold, days, scratch)
+        rows = last_days(stage.store) if days is None else rows_of_days(stage.store, days)
+        shipped = [(past or stage).files.path(file) for file in api.ships]
+        checksum = write_dataset(dataset, bundle, dataset_id, shipped)
+        state = (
+            start_of(bundle, past.store, len(past.store), api.repeated_days) if past else Start()
         )
-        rehearsal, hours = rehearse(source_for, contest, dataset, bundle, store, Path(scratch))
-        metrics = {
-            "kernel": kernel_id,
-            "dataset": dataset_id,
-            "competition": contest.slug,
-            "protocol": "batches" if bundle.is_batched else "rows",
-            "n_rows": contest.n_rows,
-            "limit_hours": contest.limit_hours,
-            "projected_hours": hours,
-            "rehearsal": {"data": label, **rehearsal},
-        }
-        kernel, source = Kernel(out, metrics), source_for(contest)
+        start = rehearsed = write_start(dataset, state)
+        # The kernel's own state serves only a rehearsal on days that the test may repeat too.
+        if stage is not past or rows.start < days_before(
+            stage.store, len(stage.store), api.repeated_days
+        ):
+            rehearsed = write_start(dataset, start_of(bundle, stage.store, rows.start))
+        source_for = partial(
+            kernel_source, entered, checksum=checksum, trust_code=trust_code or folder is None
+        )
+        hurried = partial(source_for, start=start)
+        rehearsal = rehearse(source_for(limit, rehearsed), hurried, bundle, stage, rows, scratch)
+        if rehearsed != start:
+            rehearsed.unlink()
+        kernel = Kernel(
+            folder=out,
+            kernel=kernel_id,
+            dataset=dataset_id,
+            competition=entered.slug,
+            submission=entered.submission.file,
+            protocol=entered.options.protocol,
+            n_members=len(bundle.members),
+            libraries=libraries_of(bundle),
+            last_day_of_history=int(past.store.days[-1]) if past and bundle.remembers else None,
+            is_cold=bundle.remembers and not past,
+            python=api.python,
+            image=image,
+            n_rows=limit.n_rows,
+            limit_hours=limit.hours,
+            projected_hours=require_in_time(rehearsal, limit),
+            rehearsal=rehearsal,
+        )
+        source = source_for(limit, start)
         writers: dict[str, Any] = {
-            "kernel": lambda folder: write_kernel(
-                folder, source, notebook, kernel_id, dataset_id, contest.slug
+            "kernel": lambda place: write_kernel(
+                place, source, notebook, kernel_id, dataset_id, entered.slug, image
             ),
             "dataset": partial(shutil.copytree, dataset),
         }
-        publish(out, metrics, kernel.page(), (), writers)
+        publish(out, kernel.metrics, kernel.page(), (), writers)
     return kernel
 
 
-def _check_fit(bundle: Bundle, slug: str | None) -> None:
-    contest = contest_of(bundle.is_batched)
-    if slug not in (None, contest.slug):
-        raise NextrowError(f"no kernel can be written for {slug}: the bundle serves {contest.slug}")
-    if unsent := [name for name in bundle.features if column_key(name) not in contest.features]:
-        raise NextrowError(
-            f"the bundle reads {some_of(unsent)}, which {contest.slug} will not send; train it "
-            "on that competition's columns"
+def _entered(
+    bundle: Bundle, named: CompetitionSource, n_rows: int | None, hours: float | None
+) -> Competition:
+    """The competition, with the limit that the user gave."""
+    competition = competition_of(bundle, named) or usual_competition(bundle.in_steps)
+    if competition.api is None:
+        raise SettingsError(
+            f"{competition.slug} takes a file and no kernel; write it with: nextrow replay BUNDLE "
+            "TEST_FILE"
         )
+    if cause := competition.misfit(bundle):
+        raise SettingsError(
+            f"no kernel was written: {cause}. Train it on that competition's data, or name the "
+            "right one with --competition"
+        )
+    if competition.limit is None:
+        raise SettingsError(f"{competition.slug}: a competition with an API needs a limit")
+    given: dict[str, Any] = {"n_rows": n_rows, "hours": hours}
+    limit = competition.limit._replace(**{k: v for k, v in given.items() if v is not None})
+    if limit.n_rows < 1 or not 0 < limit.hours < 1e6:
+        raise SettingsError("the number of rows and the time limit must be above zero")
+    return replace(competition, limit=limit, decision=bundle.decision)
 
 
-def _check(user: str, name: str, contest: Contest) -> None:
-    names = {"user": user, "competition": contest.slug, "name": name}
+def _check_names(**names: str) -> None:
     for what, (pattern, rule) in _NAME_RULES.items():
         if not re.fullmatch(pattern, names[what], re.ASCII):
-            raise NextrowError(f"the {what} {names[what]!r} will not do for Kaggle; use {rule}")
-    if contest.n_rows < 1 or not 0 < contest.limit_hours < 1e6:
-        raise NextrowError("the number of rows and the time limit must be above zero")
+            raise SettingsError(f"the {what} {names[what]!r} will not do for Kaggle; use {rule}")
 
 
-def _rehearsal_rows(bundle: Bundle, data: Any, days: str | None) -> tuple[DayStore, str]:
-    if data is None:
-        return made_up_rows(bundle), "synthetic data"
-    store = open_store(data, DataOptions(), Schema.parse(bundle.schema, "the bundle's schema"))
-    return own_rows(bundle, store, days), Path(store.name).name
+def _datasets(
+    bundle: Bundle,
+    folder: Path | None,
+    competition: Competition,
+    history: Any,
+    data: Any,
+    cold: bool,
+    days: Days,
+    scratch: Path,
+) -> tuple[Dataset | None, Dataset]:
+    """The data that the kernel starts from, if any, and that which it is rehearsed on."""
+
+    def opened(source: Any) -> Dataset:
+        return open_dataset(source, DataOptions(), competition, like(bundle))
+
+    if cold and history is not None:
+        raise SettingsError("--cold starts with no history; give it or --history, and not both")
+    past = opened(history) if history is not None else None
+    past = past or (data_of_run(folder, bundle, competition) if folder else None)
+    stage = past if data is None else opened(data)
+    if past is None and bundle.remembers and not cold:
+        raise SettingsError(
+            "the bundle's features need earlier rows, and the data that it was trained on was not "
+            "found; name it with --history, or give --cold to start with none"
+        )
+    if stage is None and (days is not None or not competition.stand_in):
+        raise SettingsError("there are no rows to rehearse on; --days chooses days of --data")
+    if stage is None:
+        stage = opened(make_competition_stand_in(competition, scratch / "stand-in", days=3))
+        stage = stage._replace(store=replace(stage.store, name="synthetic data"))
+    return None if cold else past, stage

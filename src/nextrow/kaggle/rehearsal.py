@@ -1,125 +1,135 @@
-"""Run an exported kernel in a clean process, and hold it against the local replay."""
+"""Run an exported kernel in a clean process, and hold it against the bundle's own answers."""
 
-import json
 import os
+import pickle
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from itertools import accumulate, chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from unittest.mock import patch
 
+import cloudpickle
 import numpy as np
-import polars as pl
 
-from nextrow.datasets.prepare import load_data
-from nextrow.datasets.store import DayStore
-from nextrow.datasets.synthetic import row_market
+from nextrow.competitions.competition import Competition
+from nextrow.competitions.files import Files
+from nextrow.competitions.opening import Dataset
+from nextrow.datasets.playback import play
+from nextrow.datasets.store import DayStore, read_store
 from nextrow.engine.bundle import Bundle
-from nextrow.engine.columns import DATE_ID, ROW_ID, column_key
-from nextrow.engine.errors import NextrowError
-from nextrow.kaggle.competition import Contest
-from nextrow.kaggle.replay import replay, replay_script
-from nextrow.kaggle.simulator import Days, rows_of_days
-from nextrow.kaggle.submission import Forecast, Outcome
-from nextrow.kaggle.timing import require_in_time
+from nextrow.engine.errors import NextrowError, ParityError
+from nextrow.kaggle.scripts import play_script
+from nextrow.kaggle.simulator import Simulator
+from nextrow.kaggle.submission import keys_of
+from nextrow.records import Record
+from nextrow.report.latency import Latency, TimeLimit
 
-_FRAMEWORKS = ("torch", "tensorflow", "keras", "jax", "lightgbm", "xgboost", "sklearn")
-_DAY_ROWS, _MOST_DAY_ROWS = 1000, 20_000
-_DAY_STEPS, _TOLERANCE = 200, 1e-4
-
-
-def made_up_rows(bundle: Bundle) -> DayStore:
-    """Three synthetic days of the bundle's columns."""
-    frame, rng = (
-        _made_up_steps() if bundle.is_batched else _made_up_days(bundle),
-        np.random.default_rng(0),
-    )
-    # Other features have unknown scales, so their rows range over many.
-    scales = 10 ** rng.uniform(-3, 2, len(frame))
-    unknown = [name for name in bundle.features if name not in frame]
-    return _as_store(
-        bundle,
-        frame.with_columns(pl.Series(n, scales * rng.normal(size=len(frame))) for n in unknown),
-    )
+_FRAMEWORKS = {"torch", "tensorflow", "keras", "jax", "lightgbm", "xgboost", "catboost", "sklearn"}
+_BACKENDS = {"keras": {"tensorflow"}, "tensorflow": {"keras"}}
+# The clock needs some steps to shed members in, and some more to bring them back.
+_LEAST_DAYS, _LEAST_STEPS, _TOLERANCE = 3, 60, 1e-4
 
 
-def _made_up_steps() -> pl.DataFrame:
-    """A symbol is added each day."""
-    from nextrow.datasets.synthetic import batch_market
+class Rehearsal(Record):
+    """What the kernel did on some days of `data`.
 
-    days = [
-        batch_market.draw_day(day, np.arange(37 + day), _DAY_STEPS, seed=0, signal=1, drift=0)[0]
-        for day in range(3)
-    ]
-    return pl.concat(days).rename({DATE_ID: "date"})
+    Attributes
+    ----------
+    fewest_members, members_at_end : int
+        In a second pass, on a clock that ran far too fast for the first fifth of the steps.
+    """
 
-
-def _made_up_days(bundle: Bundle) -> pl.DataFrame:
-    """The first makes the second busy."""
-    nodes = bundle.blend.switch.nodes if bundle.blend.switch else []
-    limits = [node.settings["most_rows"] + 1 for node in nodes if node.op == "busy_day"]
-    sizes = [min(max([_DAY_ROWS, *limits]), _MOST_DAY_ROWS), _DAY_ROWS, _DAY_ROWS]
-    days = [row_market.draw_day(day, size, seed=0, signal=1) for day, size in enumerate(sizes)]
-    values = np.concatenate([day.features for day in days])
-    return pl.DataFrame({f"feature_{j}": column for j, column in enumerate(values.T)}).with_columns(
-        date=np.repeat(np.arange(len(sizes)), sizes),
-        weight=np.concatenate([day.weight for day in days]),
-    )
+    data: str
+    n_rows: int
+    n_trades: int | None = None
+    latency: Latency
+    startup_seconds: float
+    fewest_members: int
+    members_at_end: int
 
 
-def own_rows(bundle: Bundle, store: DayStore, days: Days) -> DayStore:
-    """These days of the user's data, by default the last three, as a store of their own."""
-    rows = rows_of_days(store, (store.days[-3:][0], store.days[-1]) if days is None else days)
-    return _as_store(bundle, pl.from_pandas(store.to_frame(rows).reset_index()))
+class _Task(NamedTuple):
+    store_folder: Path
+    main_file: Path | None
+    competition: Competition
+    rows: slice
+    n_steps: int
+    forbidden: set[str]
 
 
-def _as_store(bundle: Bundle, frame: pl.DataFrame) -> DayStore:
-    if not bundle.is_batched:
-        return load_data(frame, features=bundle.features, protocol="rows")
-    # Labels that the rows lack are made up, so that the updates are rehearsed too.
-    rng, keys = np.random.default_rng(1), set(map(column_key, frame.columns))
-    lacking = [name for name in bundle.labels if column_key(name) not in keys]
-    frame = frame.with_columns(pl.Series(name, rng.normal(size=len(frame))) for name in lacking)
-    return load_data(frame, features=bundle.features, returns=bundle.labels, protocol="batches")
+def last_days(store: DayStore) -> slice:
+    """The rows that are rehearsed on, unless others are chosen."""
+    starts = store.step_starts if store.schema.in_steps else range(len(store) + 1)
+    first_day = min(store.days[-_LEAST_DAYS:][0], store.date[starts[-_LEAST_STEPS - 1 :][0]])
+    return store.rows(first_day, store.days[-1])
+
+
+def libraries_of(bundle: Bundle) -> list[str]:
+    """Those that serve members which the engine could not compile."""
+    return sorted({library for member in bundle.members for library in member.libraries})
 
 
 def rehearse(
-    source_for: Callable[[Contest], str],
-    contest: Contest,
-    dataset: Path,
+    source: str,
+    hurried_source: Callable[[TimeLimit], str],
     bundle: Bundle,
-    store: DayStore,
+    dataset: Dataset,
+    rows: slice,
     scratch: Path,
-) -> tuple[dict[str, Any], float]:
-    """The kernel's figures and hours. Raises unless it acts as the local replay does, in time."""
-    (scratch / "kernel.py").write_text(source_for(contest), encoding="utf-8")
-    hurried = contest._replace(n_rows=len(store), limit_hours=1)
-    (scratch / "hurried.py").write_text(source_for(hurried), encoding="utf-8")
-    local = replay(bundle, store, out=None)
-    n_steps = len(local.seconds) if bundle.is_batched else len(store)
-    _run_child(scratch, dataset, store.folder.absolute(), str(n_steps))
-    result = json.loads((scratch / "result.json").read_bytes())
-    hours = require_in_time(result["latency"], result["startup_seconds"], contest)
-    (ids, wanted), found = _answers(local), result.pop("answers")
+) -> Rehearsal:
+    """Raises unless the kernel, whose dataset is in `scratch`, answers as the bundle does."""
+    store, competition, files = dataset
+    assert competition is not None
+    assert competition.limit is not None
+    n_rows = rows.stop - rows.start
+    n_steps = np.ptp(store.step_of(rows)) + 1 if store.schema.in_steps else n_rows
+    (scratch / "kernel.py").write_text(source, encoding="utf-8")
+    (scratch / "hurried.py").write_text(hurried_source(TimeLimit(n_rows, 1)), encoding="utf-8")
+    needed = {name for own in libraries_of(bundle) for name in (own, *_BACKENDS.get(own, ()))}
+    main_file = files.folder and Path(files.source).absolute()
+    task = _Task(
+        store.folder.absolute(), main_file, competition, rows, n_steps, _FRAMEWORKS - needed
+    )
+    (scratch / "task").write_bytes(cloudpickle.dumps(tuple(task)))
+    _run_child(scratch)
+    found, figures = pickle.loads((scratch / "result").read_bytes())
+    if bundle.decision.kind == "trade":
+        figures["n_trades"] = int(found.sum())
+    rehearsal = Rehearsal(data=Path(store.name).name, n_rows=n_rows, **figures)
+    require_in_time(rehearsal, competition.limit)
+
+    wanted = play(bundle, store, rows, timed=False).answer
     # The updates' sums may be shared among threads in another way.
-    tolerance = _TOLERANCE * np.abs(wanted).max() * bundle.is_batched
-    different = np.flatnonzero(np.abs(wanted - found) > tolerance)
-    if len(different):
-        what, key = ("predictions", ROW_ID) if bundle.is_batched else ("actions", "ts_id")
-        raise NextrowError(
-            f"the kernel failed its rehearsal: {len(different)} {what} differ from the local "
-            f"replay's, the first at {key} {ids[different[0]]}"
+    tolerance = _TOLERANCE * np.abs(wanted).max() * (wanted.dtype.kind == "f") + 1e-9
+    if len(different := np.flatnonzero(np.abs(wanted - found) > tolerance)):
+        keys = keys_of(competition.submission, store, rows).row(int(different[0]), named=True)
+        raise ParityError(
+            f"the kernel failed its rehearsal: {len(different)} answers differ from the local "
+            f"replay's, the first at {', '.join(f'{k} {v}' for k, v in keys.items())}"
         )
-    trades = {} if bundle.is_batched else {"n_trades": int(wanted.sum())}
-    return {"n_rows": len(wanted), **trades, **result}, hours
+    return rehearsal
 
 
-def _run_child(scratch: Path, dataset: Path, *arguments: Any) -> None:
-    command = [sys.executable, "-P", "-m", __name__, *arguments]
-    environment = os.environ | {"NEXTROW_INPUT": str(dataset), "TMPDIR": str(scratch)}
+def require_in_time(rehearsal: Rehearsal, limit: TimeLimit) -> float:
+    """The hours that the hidden test would take. Raises if they pass its limit."""
+    latency = rehearsal.latency.under(limit)
+    hours = (latency.projected_hours or 0) + rehearsal.startup_seconds / 3600
+    if hours > limit.hours:
+        added = f", and Kaggle adds {1e3 * limit.api_seconds:g}" * bool(limit.api_seconds)
+        raise NextrowError(
+            f"{limit.n_rows:,} rows would take {hours:.2f} h, which is {hours - limit.hours:.2f} h "
+            f"({hours / limit.hours - 1:.0%}) over the limit of {limit.hours:g} h. A row takes "
+            f"{1e3 * latency.seconds_a_row:.2f} ms{added}; use fewer or smaller members"
+        )
+    return hours
+
+
+def _run_child(scratch: Path) -> None:
+    command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | {"NEXTROW_INPUT": str(scratch), "TMPDIR": str(scratch)}
     # The child ends when this pipe does, and so never outlives a parent that is killed.
     lifeline, held = os.pipe()
     with os.fdopen(lifeline) as stdin, os.fdopen(held, "w"):
@@ -127,14 +137,8 @@ def _run_child(scratch: Path, dataset: Path, *arguments: Any) -> None:
             command, cwd=scratch, env=environment, stdin=stdin, capture_output=True, text=True
         )
     if process.returncode:
-        cause = process.stderr.strip().rpartition("\n")[2]
+        cause = process.stderr.strip().rpartition("\n")[2].removeprefix("nextrow.engine.errors.")
         raise NextrowError(f"the kernel failed its rehearsal: {cause}")
-
-
-def _answers(outcome: Outcome | Forecast) -> tuple[np.ndarray, np.ndarray]:
-    if isinstance(outcome, Forecast):
-        return outcome.row_id, outcome.prediction
-    return outcome.ts_id, outcome.action
 
 
 def _end_with_parent() -> None:
@@ -142,18 +146,27 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _play_kernel(store_folder: str, n_steps: str) -> None:
+def _play_kernel() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    sys.modules.update(dict.fromkeys(_FRAMEWORKS))  # type: ignore[arg-type]
-    outcome = replay_script("kernel.py", store_folder, out=None)
-    # A clock on which the first fifth of the steps would take twice the limit, and the rest little.
-    tick = 3600 / int(n_steps)
-    ticks = chain(repeat(tick, 2 * int(n_steps) // 5), repeat(tick / 20))
-    with patch("time.monotonic", accumulate(ticks).__next__):
-        replay_script("hurried.py", store_folder, out=None)
-    result = {key: outcome.metrics[key] for key in ("latency", "startup_seconds")}
-    Path("result.json").write_text(json.dumps({"answers": _answers(outcome)[1].tolist(), **result}))
+    task = _Task(*pickle.loads(Path("task").read_bytes()))
+    sys.modules.update(dict.fromkeys(task.forbidden))  # type: ignore[arg-type]
+    store = read_store(task.store_folder, verify=False)
+    dataset = Dataset(store, task.competition, Files(task.main_file))
+    outcome, _ = play_script(Path("kernel.py"), Simulator(dataset, task.rows, None))
+    # The kernel reads the time twice a step. At first it is heading for twice its hour.
+    tick = 3600 / task.n_steps
+    ticks = accumulate(chain(repeat(tick, 2 * task.n_steps // 5), repeat(tick / 20)))
+    simulator = Simulator(dataset, task.rows, None)
+    with patch("time.monotonic", ticks.__next__):
+        clock = play_script(Path("hurried.py"), simulator)[1]["clock"]
+    figures = {
+        "latency": outcome.latency,
+        "startup_seconds": outcome.startup_seconds,
+        "fewest_members": clock.n_fewest,
+        "members_at_end": len(clock.active),
+    }
+    Path("result").write_bytes(pickle.dumps((outcome.answer, figures)))
 
 
 if __name__ == "__main__":
-    _play_kernel(*sys.argv[1:])
+    _play_kernel()

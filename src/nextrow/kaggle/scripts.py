@@ -4,37 +4,64 @@ import os
 import runpy
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
-from nextrow.engine.errors import NextrowError
+from nextrow.competitions.api import GatewayApi
+from nextrow.competitions.registry import COMPETITIONS
+from nextrow.engine.errors import NextrowError, SettingsError
+from nextrow.kaggle.answers import ApiError
 from nextrow.kaggle.gateway import Gateway, Predict
-from nextrow.kaggle.simulator import ApiError, Env
-from nextrow.kaggle.submission import Forecast, Outcome
+from nextrow.kaggle.iterator import Env
+from nextrow.kaggle.outcome import Outcome
+from nextrow.kaggle.simulator import Simulator
 
 
-def play_rows(script: Path, env: Env) -> Outcome:
-    made: list[Env] = []
-
-    def make_env() -> Env:
-        if made:
-            raise ApiError("make_env() may be called only once, as on Kaggle")
-        made.append(env)
-        return env
-
-    _run(script, "janestreet", "competition", {"make_env": make_env})
-    if env.outcome is None:
-        cause = "ended before the rows ran out" if made else "never called janestreet.make_env()"
-        raise NextrowError(f"{script}: it {cause}, so Kaggle would get no submission")
+def play_function(predict: Predict, simulator: Simulator) -> Outcome:
+    """Through either kind of API, as a kernel's own loop would call it."""
+    if isinstance(simulator.rules.api, GatewayApi):
+        return Gateway(simulator).run(predict)
+    env = Env(simulator, quiet=True)
+    for frames in env.iter_test():
+        env.predict(predict(*frames))
+    assert env.outcome is not None
     return env.outcome
 
 
-def play_batches(script: Path, gateway: Gateway) -> Forecast:
-    """The script runs as it would on the hidden test. Paths that it names are not read."""
+def play_script(script: Path, simulator: Simulator) -> tuple[Outcome, dict[str, Any]]:
+    """It runs as it would on the hidden test. Returns its outcome and its variables."""
+    api, slug = simulator.rules.api, simulator.rules.slug
+    if api is None:
+        raise SettingsError(f"{slug} has no API, so there is no kernel; use nextrow score")
+    if isinstance(api, GatewayApi):
+        contents = {api.server: _server_for(Gateway(simulator))}
+        unfinished = f"never served the batches with {api.server}(predict).serve()"
+    else:
+        contents = {"make_env": _maker_of(Env(simulator, quiet=True))}
+        unfinished = f"never called {api.module}.make_env(), or ended before the rows ran out"
+    with patch.dict(os.environ, KAGGLE_IS_COMPETITION_RERUN="1"):
+        variables = _run(script, api.module, contents)
+    if simulator.outcome is None:
+        raise ApiError(f"{script}: it {unfinished}, so Kaggle would get no submission")
+    return simulator.outcome, variables
 
-    class JSInferenceServer:
+
+def _maker_of(env: Env) -> Callable[[], Env]:
+    unmade = [env]
+
+    def make_env() -> Env:
+        if not unmade:
+            raise ApiError("make_env() may be called only once, as on Kaggle")
+        return unmade.pop()
+
+    return make_env
+
+
+def _server_for(gateway: Gateway) -> type:
+    class Server:
         def __init__(self, *endpoints: Predict) -> None:
             named = {getattr(endpoint, "__name__", ""): endpoint for endpoint in endpoints}
             if "predict" not in named:
@@ -44,31 +71,27 @@ def play_batches(script: Path, gateway: Gateway) -> Forecast:
         def serve(self) -> None:
             gateway.run(self._predict)
 
-        def run_local_gateway(self, data_paths: Any = None) -> None:
+        def run_local_gateway(self, data_paths: Any = None, **_: Any) -> None:
+            """The paths that a script names are Kaggle's, and are not read."""
             self.serve()
 
-    contents = {"JSInferenceServer": JSInferenceServer}
-    with patch.dict(os.environ, KAGGLE_IS_COMPETITION_RERUN="1"):
-        _run(script, "kaggle_evaluation", "jane_street_inference_server", contents)
-    if gateway.outcome is None:
-        raise NextrowError(
-            f"{script}: it never served the batches with JSInferenceServer(predict).serve(), so "
-            "Kaggle would get no submission"
-        )
-    return gateway.outcome
+    return Server
 
 
-def _run(script: Path, package: str, part: str, contents: dict[str, Any]) -> None:
+def _run(script: Path, name: str, contents: dict[str, Any]) -> dict[str, Any]:
+    package, _, part = name.partition(".")
+    part = part or "competition"
     module, names = ModuleType(package), (package, f"{package}.{part}")
     vars(module).update(contents | {part: module})
     sys.modules.update(dict.fromkeys(names, module))
     folder, known = script.absolute().parent, set(sys.modules)
     try:
         with patch.multiple(sys, argv=[str(script)], path=[str(folder), *sys.path]):
-            runpy.run_path(str(script), run_name="__main__")
+            return runpy.run_path(str(script), run_name="__main__")
     except SystemExit as stop:
         if stop.code:
             raise NextrowError(f"{script}: it exited with status {stop.code}") from None
+        return {}
     except Exception as error:
         raise NextrowError(_describe_failure(script, error)) from error
     finally:
@@ -91,7 +114,9 @@ def _describe_failure(script: Path, error: Exception) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(script)]
     place = f", line {frames[-1].lineno}" if frames else ""
     kind = "" if isinstance(error, NextrowError) else f"{type(error).__name__}: "
-    if isinstance(error, ModuleNotFoundError) and error.name in ("janestreet", "kaggle_evaluation"):
-        protocol = "rows" if error.name == "janestreet" else "batches"
-        return f"{script}{place}: a kernel that imports {error.name} needs data read as {protocol}"
+    if isinstance(error, ModuleNotFoundError):
+        line = frames[-1].line or "" if frames else ""
+        for competition in COMPETITIONS.values():
+            if competition.api and competition.api.module.rpartition(".")[2] in line:
+                return f"{script}{place}: it needs the data of {competition.slug}"
     return f"{script}{place}: {kind}{error}"

@@ -1,96 +1,52 @@
-"""Submissions: writing one, scoring one, and saying what the figures mean."""
+"""Submission files: writing one, and scoring one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nextrow.datasets.market_tables import refuse_repeats
-from nextrow.datasets.prepare import load_data, require_returns
+from nextrow.competitions.api import Submission
+from nextrow.competitions.competition import Competition
+from nextrow.competitions.opening import Dataset, open_dataset
+from nextrow.competitions.registry import CompetitionSource, competition_metrics, usual_competition
+from nextrow.datasets.prepare import require_returns
+from nextrow.datasets.schema import DataOptions, Schema
 from nextrow.datasets.store import DayStore
-from nextrow.engine.columns import ROW_ID
+from nextrow.engine.decision import Decision
 from nextrow.io.files import PathLike, check_replaceable, replacing
 from nextrow.io.sources import open_table
-from nextrow.io.table import PARQUET_SUFFIXES
-from nextrow.kaggle.timing import describe_latency
-from nextrow.metrics.r2 import describe_r2, r2_card
-from nextrow.metrics.scorecard import scorecard, verdict
+from nextrow.io.table import PARQUET_SUFFIXES, Table
+from nextrow.kaggle.answers import ApiError, allowed, check_step
+from nextrow.kaggle.outcome import Outcome, judge
+from nextrow.metrics.metric import Metric
+from nextrow.metrics.registry import find_metric
 
 
-@dataclass(frozen=True, repr=False)
-class Outcome:
-    """The actions of a replay or a submission, and their figures.
-
-    Attributes
-    ----------
-    metrics : dict
-        `all_days` is the scorecard of every row, or None if the data has no returns. A bundle's
-        replay adds `out_of_sample`, for the days after `last_day_seen`. A replay adds `latency`.
-    """
-
-    ts_id: np.ndarray
-    action: np.ndarray
-    metrics: dict[str, Any]
-
-    @property
-    def utility(self) -> float | None:
-        return self.metrics["all_days"] and self.metrics["all_days"]["utility"]
-
-    def __repr__(self) -> str:
-        counts = f"{len(self.action):,} rows, {int(self.action.sum()):,} trades."
-        return "\n".join([counts, *_described(self.metrics, "utility")])
+def rules_for(schema: Schema, metric: Any = None, decision: Decision | None = None) -> Competition:
+    """For a table of no competition: Jane Street's API and file, with the table's own names."""
+    usual = usual_competition(schema.in_steps)
+    scoring = find_metric(metric or usual.metric, competition_metrics())
+    decision = decision or scoring.decision
+    answer = "action" if decision.kind == "trade" else [*schema.returns, usual.submission.answer][0]
+    keys = (schema.id,) if schema.id else usual.submission.keys
+    submission = usual.submission._replace(keys=keys, answer=answer)
+    return replace(usual, metric=scoring, decision=decision, submission=submission)
 
 
-@dataclass(frozen=True, repr=False)
-class Forecast:
-    """The predictions of a replay of batches or of a submission, and their figures.
-
-    Attributes
-    ----------
-    metrics : dict
-        As in `Outcome`. Each card has `r2` and `r2_interval`; with updates, also `frozen_r2`
-        and `gain`.
-    frozen : array or None
-        In a bundle's replay, its predictions without updates.
-    seconds : array or None
-        In a replay, the time of each scored step.
-    """
-
-    row_id: np.ndarray
-    prediction: np.ndarray
-    metrics: dict[str, Any]
-    frozen: np.ndarray | None = None
-    seconds: np.ndarray | None = None
-
-    @property
-    def r2(self) -> float | None:
-        return self.metrics["all_days"] and self.metrics["all_days"]["r2"]
-
-    def __repr__(self) -> str:
-        counts = f"{len(self.prediction):,} rows."
-        if self.metrics.get("updates", True) is None:
-            counts += " The bundle is frozen: its run did not choose daily updates."
-        return "\n".join([counts, *_described(self.metrics, "R²")])
+def usual_metric(schema: Schema) -> str:
+    return "utility" if schema.purpose == "trade" else "r2"
 
 
-def judge(store: DayStore, rows: np.ndarray, action: np.ndarray) -> dict[str, Any] | None:
-    """The scorecard of these rows, if there are any and they have returns."""
-    if not store.schema.returns or len(rows) == 0:
-        return None
-    return scorecard(store.date[rows], store.weight[rows], store.resp[rows], action)
+def answer_name(form: Submission, store: DayStore) -> str:
+    return form.answer or [*store.schema.returns, "prediction"][0]
 
 
-def judge_forecast(
-    store: DayStore, rows: np.ndarray, prediction: np.ndarray, frozen: np.ndarray | None = None
-) -> dict[str, Any] | None:
-    """The same, for predictions."""
-    if not store.schema.returns or len(rows) == 0:
-        return None
-    columns = store.date[rows], store.weight[rows], store.resp[rows]
-    return r2_card(*columns, prediction, frozen=frozen)
+def keys_of(form: Submission, store: DayStore, rows: slice) -> pl.DataFrame:
+    """The columns that name these rows in a submission."""
+    known = store.key_frame(rows)
+    return pl.DataFrame({k: known[k] if k in known else store.ts_id[rows] for k in form.keys})
 
 
 def checked_output(out: PathLike | None) -> Path | None:
@@ -101,70 +57,135 @@ def checked_output(out: PathLike | None) -> Path | None:
     return Path(out).absolute()
 
 
-def write_submission(path: Path, columns: dict[str, np.ndarray]) -> None:
+def write_submission(path: Path, form: Submission, keys: pl.DataFrame, answers: pl.Series) -> None:
     """As parquet if its name says so, and else as CSV."""
-    frame = pl.DataFrame(columns)
+    frame = keys.with_columns(answers)
+    if form.wide:
+        frame = frame.pivot(form.keys[1], index=form.keys[0], values=answers.name)
     with replacing(path) as draft:
         (frame.write_parquet if path.suffix.lower() in PARQUET_SUFFIXES else frame.write_csv)(draft)
 
 
-def score(submission: Any, data: Any, **options: Any) -> Any:
-    """Score a table of `ts_id, action`, or for batches of `row_id` and the predicted label.
+def in_its_type(decision: Decision, answers: np.ndarray) -> np.ndarray:
+    return answers.astype({"trade": np.int8, "rank": np.int64}.get(decision.kind, np.float64))
 
-    It may cover some of the data's days, but each in full.
 
-    Returns
-    -------
-    Outcome, or for batches Forecast
+def score(
+    submission: Any,
+    data: Any,
+    *,
+    metric: Metric | str | None = None,
+    competition: CompetitionSource = None,
+    **options: Any,
+) -> Outcome:
+    """Score a submission against the data's labels, and test it against luck.
+
+    Parameters
+    ----------
+    submission : path or data frame
+        In the competition's form, or as a replay or `predict` wrote it. It may cover only some
+        days, but each in full.
+    data : path, data frame or DayStore
+    metric : str or Metric, optional
+        By default the competition's, or else utility for trades and R² for predictions.
+    competition : slug, .py file or Competition, optional
+        By default, it is recognised from the data.
+    **options
+        How to read the data; see `DataOptions`.
+
+    Examples
+    --------
+    >>> data = pl.DataFrame({"date": [0, 0], "weight": 1, "feature_0": 0, "resp": [0.02, -0.01]})
+    >>> round(score(pl.DataFrame({"ts_id": [0, 1], "action": [1, 0]}), data).utility, 2)
+    0.12
     """
-    table, store = open_table(submission, "."), load_data(data, **options)
+    table = open_table(submission, ".")
+    dataset = open_dataset(data, DataOptions.parse(options, "the data options"), competition)
+    store, rules = dataset.store, _rules(dataset, metric)
     require_returns(store, "a score")
-    is_batched = store.schema.is_batched
-    names = [ROW_ID, store.schema.returns[0]] if is_batched else ["ts_id", "action"]
-    id_column, column = table.require(names)
-    frame, lines, *_ = table.read({id_column: None, column: pl.Float64})
-    ids, values = table.whole_numbers(frame[id_column], lines), frame[column].to_numpy()
-    if is_batched:
-        table.refuse(~np.isfinite(values), lines, column, "the prediction is missing or infinite")
-    else:
-        table.refuse(~np.isin(values, [0, 1]), lines, column, "an action must be 0 or 1")
-    refuse_repeats(table, ids, lines, id_column)
+    form = rules.submission._replace(answer=answer_name(rules.submission, store))
+    if not dataset.competition and not all(map(table.find, (*form.keys, form.answer or ""))):
+        own_keys = tuple(store.key_frame(slice(0, 0)).columns)
+        if all(map(table.find, (*own_keys, "prediction"))):  # as `nextrow predict` writes it
+            is_value = rules.scoring.decision.kind == "value"
+            form = form._replace(keys=own_keys, answer="prediction" if is_value else "action")
+    rows, values = _matched(table, form, store, rules.scoring.decision)
+    answers = in_its_type(rules.scoring.decision, values)
+    card = judge(store, rows, rules.scoring, answers)
+    return Outcome(store.ts_id[rows], answers, rules.scoring.decision, card)
 
-    by_id = np.argsort(store.ts_id, kind="stable")
-    rows = by_id[np.searchsorted(store.ts_id, ids, sorter=by_id).clip(max=len(store) - 1)]
-    table.refuse(store.ts_id[rows] != ids, lines, id_column, f"{store.name} has no such id")
+
+def _rules(dataset: Dataset, metric: Metric | str | None) -> Competition:
+    if dataset.competition is None:
+        return rules_for(dataset.store.schema, metric or usual_metric(dataset.store.schema))
+    if metric is None:
+        return dataset.competition
+    scoring = find_metric(metric, competition_metrics())
+    return replace(
+        dataset.competition, metric=scoring, decision=dataset.competition.scoring.decision
+    )
+
+
+def _matched(
+    table: Table, form: Submission, store: DayStore, decision: Decision
+) -> tuple[np.ndarray, np.ndarray]:
+    """The store's rows that a submission answers, and its answers to them."""
+    known, name = keys_of(form, store, slice(None)), form.answer or ""
+    given, lines = _read(table, form, known)
+    first_of = given.select(pl.col("line").first().over(form.keys)).to_series().to_numpy()
+    for row in np.flatnonzero(first_of != lines)[:1]:
+        cause = f"{table.place(first_of[row])} has the same id"
+        raise table.error(cause, lines[row], form.keys[0])
+    places = given.join(known.with_row_index("row"), form.keys, "left", maintain_order="left")[
+        "row"
+    ]
+    table.refuse(places.is_null().to_numpy(), lines, form.keys[0], f"{store.name} has no such id")
+    rows, values = places.to_numpy().astype(np.int64), given["value"].to_numpy()
+    steps = store.step_of(rows)
+    is_allowed, rule = allowed(decision, values, np.diff(store.step_starts)[steps])
+    table.refuse(~is_allowed, lines, "" if form.wide else name, f"an answer must be {rule}")
+
     unanswered = np.isin(store.date, np.unique(store.date[rows]))
     unanswered[rows] = False
-    for row in np.flatnonzero(unanswered)[:1]:
+    for row in np.flatnonzero(unanswered)[:1].tolist():
+        which = ", ".join(f"{key} {known[key][row]}" for key in form.keys)
         raise table.error(
-            f"it has no {names[1]} for {names[0]} {store.ts_id[row]}, though it covers day "
-            f"{store.date[row]}; is the file cut short?"
+            f"it has no {name} for {which}, though it covers day {store.date[row]}; is the file "
+            "cut short?"
         )
-    if is_batched:
-        return Forecast(ids, values, {"all_days": judge_forecast(store, rows, values)})
-    action = values.astype(np.int8)
-    return Outcome(ids, action, {"all_days": judge(store, rows, action)})
+    if form.must_vary or decision.kind == "rank":
+        order = np.argsort(steps, kind="stable")
+        for step in np.split(order, np.flatnonzero(np.diff(steps[order])) + 1):
+            try:
+                check_step(decision, values[step], name, form.must_vary)
+            except ApiError as error:
+                raise table.error(f"on day {store.date[rows[step[0]]]}, {error}") from None
+    return rows, values
 
 
-def _described(metrics: dict[str, Any], figure: str) -> Iterator[str]:
-    card, seen = metrics["all_days"], metrics.get("last_day_seen")
-    if card is None:
-        yield f"The data has no returns, so there is no {figure}."
-    elif seen is not None and card["first_day"] <= seen:
-        yield f"In sample, as the bundle has seen days up to {seen}. {_figures(card)}"
-        if fresh := metrics["out_of_sample"]:
-            yield f"Out of sample. {_figures(fresh)} {verdict(fresh)}"
-    else:
-        yield f"{'' if seen is None else 'Out of sample. '}{_figures(card)} {verdict(card)}"
-    if "latency" in metrics:
-        yield f"Latency: {describe_latency(metrics['latency'])}"
+def _read(table: Table, form: Submission, known: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """The keys in the types of `known`, with each answer's `value` and `line`."""
+    keys = form.keys[:1] if form.wide else form.keys
+    names = known[form.keys[1]].unique(maintain_order=True) if form.wide else [form.answer]
+    columns, answers = table.require(keys), table.require([*map(str, names)])
+    frame, lines, *_ = table.read(dict.fromkeys(columns) | dict.fromkeys(answers, pl.Float64))
+    typed = {
+        key: _as_key(table, frame[c], lines, known[key])
+        for key, c in zip(keys, columns, strict=True)
+    }
+    parts = [
+        pl.DataFrame({**typed, "line": lines, "value": frame[column]}).with_columns(
+            pl.lit(name, known[key].dtype).alias(key) for key in form.keys[len(keys) :]
+        )
+        for name, column in zip(names, answers, strict=True)
+    ]
+    given = pl.concat(parts)
+    return given, given["line"].to_numpy()
 
 
-def _figures(card: dict[str, Any]) -> str:
-    days = f"Days {card['first_day']}-{card['last_day']}"
-    if "r2" in card:
-        return f"{days}: {describe_r2(card)}."
-    return (
-        f"{days}: utility {card['utility']:,.2f}, profit {card['profit']:,.2f} (taking every "
-        f"trade: {card['profit_of_all_trades']:,.2f})."
-    )
+def _as_key(table: Table, values: pl.Series, lines: np.ndarray, like: pl.Series) -> pl.Series:
+    if like.dtype.is_integer():
+        return pl.Series(table.whole_numbers(values, lines)).cast(like.dtype, strict=False)
+    if values.dtype == pl.String and like.dtype.is_temporal():
+        return values.str.to_datetime(strict=False).cast(like.dtype)
+    return values.cast(like.dtype, strict=False)

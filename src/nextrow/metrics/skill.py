@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from nextrow.metrics.utility import daily_profit
-
 SIGNIFICANCE = 0.025  # one-sided: the lower end of a 95% interval is above zero
 MIN_DAYS = 5
 
@@ -49,17 +47,3 @@ def mean_test(daily: np.ndarray, horizon: int = 1) -> MeanTest | None:
         return MeanTest(mean, mean, mean, float(mean <= 0))
     margin = float(stdtrit(n_waves, 1 - SIGNIFICANCE)) * error
     return MeanTest(mean, mean - margin, mean + margin, float(stdtr(n_waves, -mean / error)))
-
-
-def daily_excess_profit(
-    date: np.ndarray, weight: np.ndarray, resp: np.ndarray, action: np.ndarray
-) -> np.ndarray:
-    """Each day's profit in excess of trading the same share of the weight at random."""
-    rate = (weight * action).sum() / weight.sum() if weight.any() else 0.0
-    return daily_profit(date, weight, resp, action - rate)
-
-
-def skill_test(
-    date: np.ndarray, weight: np.ndarray, resp: np.ndarray, action: np.ndarray
-) -> MeanTest | None:
-    return mean_test(daily_excess_profit(date, weight, resp, action))

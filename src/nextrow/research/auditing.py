@@ -31,7 +31,7 @@ def audit(
     transform: FrameTransform | None = None,
     out: PathLike | None = None,
     *,
-    preset: str = "quick",
+    preset: str | None = None,
     config: ConfigSource = None,
     overrides: Overrides = (),
     workers: int | None = None,

@@ -29,7 +29,7 @@ def importance(
     *,
     n_rows: int = 20_000,
     n_repeats: int = 3,
-    preset: str = "quick",
+    preset: str | None = None,
     config: ConfigSource = None,
     overrides: Overrides = (),
     workers: int | None = None,

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nextrow.competitions.registry import competition_metrics
 from nextrow.datasets.playback import Feeder
 from nextrow.datasets.scored_rows import scored_rows
 from nextrow.datasets.steps import each_step
@@ -72,7 +73,8 @@ def select(
     check_outputs(out, OUTPUTS)
     first = next(iter(sources.values()))
     candidates = {c.name: c for c in candidates_of(list(sources.values()), list(sources))}
-    scorer = Scorer(first.store(data), find_metric(metric or first.record.out_of_fold.metric))
+    scoring = find_metric(metric or first.record.out_of_fold.metric, competition_metrics())
+    scorer = Scorer(first.store(data), scoring)
     selector = _Selector(first, candidates, scorer, np.inf if budget_us is None else budget_us)
     with progress("Selecting"):
         search = selector.search()

@@ -47,7 +47,7 @@ def tune(
     n_trials: int = 20,
     metric: str | Metric | None = None,
     seed: int = 0,
-    preset: str = "quick",
+    preset: str | None = None,
     config: ConfigSource = None,
     overrides: Overrides = (),
     workers: int | None = None,
