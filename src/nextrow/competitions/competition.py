@@ -15,6 +15,7 @@ from nextrow.datasets.schema import EQUAL_WEIGHTS, NEVER, DataOptions
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.decision import Decision
+from nextrow.engine.errors import SettingsError
 from nextrow.engine.reveal import Reveal
 from nextrow.metrics.metric import Metric
 from nextrow.metrics.registry import find_metric
@@ -83,6 +84,12 @@ class Competition:
     sends: tuple[str, ...] = ()
     is_shuffled: bool = False
     stand_in: Callable[..., Mapping[str, pl.DataFrame]] | None = None
+
+    def __post_init__(self) -> None:
+        if self.api and not self.limit:
+            raise SettingsError(f"{self.slug}: a competition with an API needs a limit")
+        if not self.options.day:
+            raise SettingsError(f"{self.slug}: its data must name the day column")
 
     def __repr__(self) -> str:
         return f"<the competition {self.slug}>"

@@ -158,8 +158,7 @@ def _entered(
             f"no kernel was written: {cause}. Train it on that competition's data, or name the "
             "right one with --competition"
         )
-    if competition.limit is None:
-        raise SettingsError(f"{competition.slug}: a competition with an API needs a limit")
+    assert competition.limit is not None
     given: dict[str, Any] = {"n_rows": n_rows, "hours": hours}
     limit = competition.limit._replace(**{k: v for k, v in given.items() if v is not None})
     if limit.n_rows < 1 or not 0 < limit.hours < 1e6:
