@@ -52,7 +52,7 @@ def test_mitsui_ranks_only_the_targets_that_are_known():
 
 
 def test_jpx():
-    # Only the best, the 200th, one in between and the worst have a return. The weights' mean is 1.5.
+    # Only the best, the 200th, one in between and the worst have returns. The mean weight is 1.5.
     label, rank = np.zeros((2, 500)), np.tile(np.arange(500), (2, 1))
     label[0, [0, 199, 250, 499]] = 0.03, 0.03, 5, -0.03
     label[1, [0, 300]] = 0.03, 0.015

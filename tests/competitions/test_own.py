@@ -53,7 +53,10 @@ def test_from_one_file_to_a_rehearsed_kernel():
     image = "gcr.io/kaggle-images/python@sha256:abc"
     kernel = nextrow.export_kernel(run.folder, "someone", "out", competition="cup.py", image=image)
     metadata = json.loads(Path("out/kernel/kernel-metadata.json").read_text())
-    assert (metadata["competition_sources"], metadata["docker_image"]) == (["next-days-move"], image)
+    assert (metadata["competition_sources"], metadata["docker_image"]) == (
+        ["next-days-move"],
+        image,
+    )
     assert (kernel.last_day_of_history, kernel.rehearsal.n_rows) == (20240419, 300)
     assert len([*Path("out/dataset").glob("start*")]) == 1
 

@@ -19,7 +19,7 @@ SCRIPTS = {
 import optiver2023
 env = optiver2023.make_env()
 for test, revealed_targets, sample_prediction in env.iter_test():
-    sample_prediction["target"] = 10 * (test.bid_size - test.ask_size) / (test.bid_size + test.ask_size)
+    sample_prediction["target"] = 20 * test.bid_size / (test.bid_size + test.ask_size) - 10
     env.predict(sample_prediction)
 """,
     "hull": "def predict(test): return 2.0 * (test['M1'][0] > test['V1'][0])"
@@ -79,7 +79,9 @@ def test_hull_shows_only_yesterdays_labels(folder_of):
     nextrow.replay_predict(lambda test: tests.append(test) or 1, folder_of("hull"), "10-19")
     shown = pl.concat(tests)
     assert "forward_returns" not in shown
-    np.testing.assert_allclose(shown["lagged_forward_returns"], table["forward_returns"][9:19], 1e-6)
+    np.testing.assert_allclose(
+        shown["lagged_forward_returns"], table["forward_returns"][9:19], 1e-6
+    )
 
 
 def ordered(test, *lags):

@@ -69,7 +69,7 @@ def test_a_kernel_goes_on_from_its_history(name, n_repeated, n_new, run_of, fold
     write_snapshot(Path("start.npz"), start_of(bundle, store, end, 3))
     wanted = play(bundle, store, rows, timed=False).answer
     np.testing.assert_allclose(served(read_snapshot(Path("start.npz"))), wanted, 1e-3, 1e-6)
-    if n_new == 0:
+    if n_new == 0 and name != "optiver":  # whose trees look back only within a day
         assert not np.allclose(served(Start()), wanted, 1e-3, 1e-6)
 
 
@@ -97,8 +97,11 @@ def test_drw_answers_a_shuffled_test_and_refuses_history(run_of, folder_of):
     np.testing.assert_array_equal(backwards.answer[::-1], forwards.answer)
     with pytest.raises(NextrowError, match="takes a file and no kernel"):
         nextrow.export_kernel(bundle, "someone", "out")
-    config = {"models": {"line": {"kind": "ridge", "transforms": ["lag"]}}}
-    with pytest.raises(NextrowError, match="remembers earlier rows.*shuffles"):
+    config = {
+        "models": {"line": {"kind": "ridge", "transforms": ["lag"]}},
+        "validation": {"gap": 1},
+    }
+    with pytest.raises(NextrowError, match=r"remembers earlier rows.*shuffles"):
         nextrow.run(folder_of("drw"), config=config, workers=0)
 
 

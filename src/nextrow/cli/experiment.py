@@ -17,7 +17,9 @@ app = typer.Typer()
 Data = Annotated[
     Path | None, Argument(help="A table, or daily prices.", show_default="the stand-in")
 ]
-Preset = Annotated[str | None, Option(help="A built-in config.", show_default="a competition's, or quick")]
+Preset = Annotated[
+    str | None, Option(help="A built-in config.", show_default="a competition's, or quick")
+]
 Config = Annotated[Path | None, Option(help="A TOML config, instead of a preset.")]
 Out = Annotated[
     Path | None, Option(help="The folder for the results.", show_default="under models/")

@@ -21,6 +21,7 @@ def predict(
     **options: str,
 ) -> None:
     """Predict each row of a file, and write the predictions beside the rows' keys."""
+    from nextrow.competitions.opening import as_trained
     from nextrow.datasets.bundles import load_bundle
     from nextrow.datasets.predicting import predict_table
     from nextrow.io.files import replacing
@@ -28,6 +29,8 @@ def predict(
 
     check_suffix(out)
     with replacing(out) as draft:
-        table, notes = predict_table(load_bundle(bundle, trust_code=trust_code), data, options)
+        loaded = load_bundle(bundle, trust_code=trust_code)
+        source = as_trained(data, options.pop("competition", None), loaded.competition)
+        table, notes = predict_table(loaded, source, options)
         write_table(draft, [table])
     print(*notes, f"Wrote {out}: {len(table):,} rows of {', '.join(table.columns)}", sep="\n")

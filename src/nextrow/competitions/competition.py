@@ -129,9 +129,8 @@ class Competition:
     def misfit(self, bundle: Bundle) -> str | None:
         """Why this bundle could not be entered, if so."""
         options, kinds = self.options, (bundle.decision.kind, self.scoring.decision.kind)
-        patterns = [
-            *map(column_key, self.sends or (*(options.features or ["*"]), *(options.target or ())))
-        ]
+        named = (*(options.features or ["*"]), *(options.inputs or ()), *options.labels)
+        patterns = [*map(column_key, self.sends or named)]
         read = [*bundle.features, *(bundle.labels if bundle.reveal else ())]
         if unsent := [n for n in read if not any(fnmatchcase(column_key(n), p) for p in patterns)]:
             return f"the bundle reads {some_of(unsent)}, which {self.slug} will not send"

@@ -14,7 +14,7 @@ from nextrow.engine.errors import DataError
 from nextrow.report.latency import TimeLimit
 
 _COINS = "asset_details.csv"
-_FEATURES = ("Count", "Open", "High", "Low", "Close", "Volume", "VWAP")
+_COLUMNS = ("Count", "Open", "High", "Low", "Close", "Volume", "VWAP")
 _FORMULAS = {
     **{f"_move_{n}": f"delta(log(Close), {n})" for n in (1, 15, 60)},
     **{f"own_move_{n}": f"_move_{n} - cs_mean(_move_{n})" for n in (1, 15, 60)},
@@ -23,7 +23,7 @@ _FORMULAS = {
     "bar_range": "log(High / Low)",
     "activity": "log((1 + Count) / ts_mean(1 + Count, 60))",
 }
-_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS, "drop": _FEATURES}]
+_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS}]
 
 
 def read(files: Files) -> pl.DataFrame:
@@ -36,7 +36,7 @@ def read(files: Files) -> pl.DataFrame:
 
 
 def frames(shown: Shown) -> Iterator[tuple[Any, ...]]:
-    test = shown.table().select("timestamp", "Asset_ID", *shown.store.schema.features)
+    test = shown.table().select("timestamp", "Asset_ID", *_COLUMNS)
     test = test.with_columns(row_id=shown.store.ts_id[shown.rows].copy()).to_pandas()
     return shown.each_step(test, test[["row_id"]].assign(Target=0.0))
 
@@ -49,7 +49,7 @@ def respond(session: Any, test: Any, sample_prediction: Any) -> Any:
 COMPETITION = Competition(
     slug="g-research-crypto-forecasting",
     title="G-Research",
-    columns=("timestamp", "Asset_ID", *_FEATURES),
+    columns=("timestamp", "Asset_ID", *_COLUMNS),
     read=read,
     side_files=(_COINS,),
     data={
@@ -57,7 +57,8 @@ COMPETITION = Competition(
         "symbol": "Asset_ID",
         "weight": "Weight",
         "target": "Target",
-        "features": _FEATURES,
+        "features": "Count",
+        "inputs": _COLUMNS,
         "reveal": "never",
         # The last labels of a day end in the next.
         "horizon": 1,

@@ -17,7 +17,7 @@ from nextrow.metrics.scored import Scored
 from nextrow.report.latency import TimeLimit
 
 _WEIGHTS = np.linspace(2, 1, 200) / 1.5
-_FEATURES = (
+_COLUMNS = (
     "Open", "High", "Low", "Close", "Volume", "AdjustmentFactor", "ExpectedDividend",
     "SupervisionFlag",
 )  # fmt: skip
@@ -32,7 +32,7 @@ _FORMULAS = {
     "turnover": "cs_rank(Close * Volume)",
     "dividend": "fill(ExpectedDividend / Close, 0)",
 }
-_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS, "drop": _FEATURES}]
+_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS}]
 
 
 class SpreadSharpe(Metric):
@@ -65,8 +65,8 @@ class SpreadSharpe(Metric):
 def frames(shown: Shown) -> Iterator[tuple[Any, ...]]:
     """A file that the data's folder lacks is shown with no rows."""
     table = shown.table().with_columns(pl.col("Date").cast(pl.String))
-    flag = pl.col("^SupervisionFlag$").cast(pl.Boolean)
-    prices = table.select("RowId", "Date", "SecuritiesCode", *shown.store.schema.features)
+    flag = pl.col("SupervisionFlag").cast(pl.Boolean)
+    prices = table.select("RowId", "Date", "SecuritiesCode", *_COLUMNS)
     sample = table.select("Date", "SecuritiesCode", Rank=pl.int_range(pl.len()))
     others = [
         shown.files.as_written(f"{name}.csv").filter(Date=table["Date"][0])
@@ -92,7 +92,8 @@ COMPETITION = Competition(
         "symbol": "SecuritiesCode",
         "id": "RowId",
         "target": "Target",
-        "features": _FEATURES,
+        "features": "SupervisionFlag",
+        "inputs": _COLUMNS,
         "reveal": "never",
         "horizon": 2,
         "protocol": "batches",

@@ -25,7 +25,7 @@ _FORMULAS = {
     **{f"move_{n}": f"delta(_spread, {n}) / _risk" for n in (1, 2, 5, 20)},
     "risk_rank": "cs_rank(_risk)",
 }
-_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS, "drop": ("first_price", "second_price")}]
+_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS}]
 
 
 class RankSharpe(RankIC):
@@ -108,7 +108,8 @@ COMPETITION = Competition(
         "day": "date_id",
         "symbol": "target",
         "target": "label",
-        "features": ("first_price", "second_price", "days"),
+        "features": "days",
+        "inputs": ("first_price", "second_price"),
         # A day's labels are shown to the model together, when the last of them has come.
         "reveal": "5 days",
         "horizon": 5,

@@ -114,6 +114,15 @@ def open_dataset(
     return Dataset(store, found, files)
 
 
+def as_trained(data: Any, named: CompetitionSource, slug: str | None) -> Any:
+    """A competition's table in the form that a bundle for it reads."""
+    competition = find_competition(named) if named else COMPETITIONS.get(slug or "")
+    if competition is None or _is_store(data):
+        return data
+    files = Files(main_table(data, competition))
+    return _rearranged(competition, files) if competition.read else files.source
+
+
 def main_table(data: Any, competition: Competition) -> Any:
     """In the competition's folder, its training table. Anything else is the table itself."""
     if not _is_path(data):
@@ -140,6 +149,8 @@ def _merged(competition: Competition, options: DataOptions, source: Any) -> Data
         del usual["target"]
     if own.id and not table.find(own.id):
         del usual["id"]
+    if own.inputs:
+        given["inputs"] = (*own.inputs, *(options.inputs or ()))
     return DataOptions.parse(usual | given, "the data options")
 
 

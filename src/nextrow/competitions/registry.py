@@ -18,6 +18,7 @@ from nextrow.competitions import (
     ubiquant,
 )
 from nextrow.competitions.competition import Competition
+from nextrow.engine.bundle import Bundle
 from nextrow.engine.errors import NextrowError, SettingsError
 from nextrow.io.files import PathLike
 from nextrow.metrics.metric import Metric
@@ -62,6 +63,21 @@ def recognise(columns: Iterable[str]) -> Competition | None:
 def usual_competition(in_steps: bool) -> Competition:
     """The one whose API plays a table that belongs to none."""
     return (jane_street_2024 if in_steps else jane_street_2020).COMPETITION
+
+
+def competition_of(bundle: Bundle, named: CompetitionSource) -> Competition | None:
+    """The one that is named, or the bundle's own. A bundle with none may fit the usual one."""
+    if named is not None:
+        return find_competition(named)
+    if bundle.competition is None:
+        usual = usual_competition(bundle.in_steps)
+        return None if usual.misfit(bundle) else usual
+    if bundle.competition not in COMPETITIONS:
+        raise SettingsError(
+            f"the bundle is for {bundle.competition}; give the file that describes it, with "
+            "--competition FILE.py"
+        )
+    return COMPETITIONS[bundle.competition]
 
 
 def starting_configs() -> dict[str, Mapping[str, Any]]:

@@ -7,7 +7,14 @@ from typing import Annotated, Any, Literal, Union
 
 import numpy as np
 import tomli_w
-from pydantic import BeforeValidator, Field, InstanceOf, NonNegativeFloat, PlainSerializer, PositiveFloat
+from pydantic import (
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    NonNegativeFloat,
+    PlainSerializer,
+    PositiveFloat,
+)
 
 from nextrow.competitions.competition import Competition
 from nextrow.competitions.registry import find_slug, starting_configs

@@ -28,6 +28,7 @@ from nextrow.experiment.config import (
 from nextrow.experiment.goals import goal_of, suited_to
 from nextrow.experiment.plan import Plan, make_plan
 from nextrow.experiment.scoring import Scorer
+from nextrow.features.pipeline import fit_pipeline
 from nextrow.io.files import PathLike
 from nextrow.metrics.registry import find_metric
 from nextrow.models.registry import require_framework
@@ -35,6 +36,7 @@ from nextrow.report.latency import TimeLimit
 from nextrow.settings import Overrides, override_pairs
 from nextrow.user_code import trusting
 
+_N_TRIAL_ROWS = 1000
 _USUAL_METRICS = {"trade": "utility", "predict": "r2"}
 # Arguments of the commands that are keys of the config, and not of its `data`.
 _CONFIG_OPTIONS = (
@@ -92,7 +94,11 @@ def set_up(
 
 
 def _settled(
-    data: Any, preset: str, config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]
+    data: Any,
+    preset: str | None,
+    config: ConfigSource,
+    overrides: Overrides,
+    options: Mapping[str, Any],
 ) -> Experiment:
     changes = override_pairs(overrides) | {
         key if key in _CONFIG_OPTIONS else f"data.{key}": value
@@ -124,6 +130,7 @@ def _settled(
     scorer = Scorer(store, metric, expected_returns(data, store))
     experiment = Experiment(settings, make_plan(store, settings.validation), scorer, competition)
     _try_metric(experiment)
+    _refuse_memory(experiment)
     return _noted(_without_idle_models(experiment), *notes)
 
 
@@ -157,6 +164,21 @@ def _try_metric(experiment: Experiment) -> None:
     if cause := scorer.metric.unfit_for(scored):
         raise SettingsError(f"{store.name}: {scorer.metric.name} cannot score it: {cause}")
     scorer.metric.value(scored)
+
+
+def _refuse_memory(experiment: Experiment) -> None:
+    """A hold-out in time order would flatter features that a shuffled test cannot have."""
+    competition, store = experiment.competition, experiment.store
+    if not (competition and competition.is_shuffled):
+        return
+    rows = np.r_[store.rows(*experiment.plan.refit)][:_N_TRIAL_ROWS]
+    for name, learner in experiment.config.models.items():
+        nodes = fit_pipeline(learner.transforms, store, rows).program.nodes
+        if any(node.is_stateful for node in nodes):
+            raise SettingsError(
+                f"models.{name}: a transform remembers earlier rows, and {competition.slug} "
+                "shuffles its test's rows; leave out lags and windows, and fill with training_mean"
+            )
 
 
 def _without_idle_models(experiment: Experiment) -> Experiment:

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 import xxhash
 
+from nextrow.competitions.opening import open_data
+from nextrow.competitions.registry import COMPETITIONS
 from nextrow.datasets.bundles import Bundle, load_bundle
 from nextrow.datasets.cache import find_store
-from nextrow.datasets.prepare import open_store
 from nextrow.datasets.schema import DataOptions
 from nextrow.datasets.store import DayStore
 from nextrow.engine import bundle as engine
@@ -111,7 +112,9 @@ class Run(Result):
         is_store = isinstance(data, DayStore) or (
             isinstance(data, str | Path) and Path(data).is_dir()
         )
-        store = open_store(data, DataOptions(**{} if is_store else self.record.config["data"]))
+        config = self.record.config
+        options = DataOptions(**{} if is_store else config["data"])
+        store = open_data(data, options, COMPETITIONS.get(config.get("competition", "")))[0]
         if store.fingerprint != facts.fingerprint:
             raise DataError(f"{store.name}: this is not the data that {self.folder} was run on")
         return store

@@ -10,7 +10,7 @@ from typing import Any
 
 from nextrow.competitions.competition import Competition
 from nextrow.competitions.opening import Dataset, open_dataset
-from nextrow.competitions.registry import CompetitionSource, usual_competition
+from nextrow.competitions.registry import CompetitionSource, competition_of, usual_competition
 from nextrow.competitions.stand_ins import make_competition_stand_in
 from nextrow.datasets.schema import DataOptions
 from nextrow.engine.bundle import Bundle, load_bundle
@@ -23,7 +23,6 @@ from nextrow.kaggle.history import data_of_run, like, start_of
 from nextrow.kaggle.kernel import Kernel
 from nextrow.kaggle.packaging import kernel_source, write_dataset, write_kernel, write_start
 from nextrow.kaggle.rehearsal import last_days, libraries_of, rehearse, require_in_time
-from nextrow.kaggle.replay import competition_of
 from nextrow.report.result import check_outputs, publish
 
 # The dataset's slug adds "-bundle" to the name, and Kaggle allows it 50 characters.

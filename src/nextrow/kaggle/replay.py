@@ -9,11 +9,9 @@ import numpy as np
 from nextrow.competitions.competition import Competition
 from nextrow.competitions.opening import Dataset, main_table, open_dataset
 from nextrow.competitions.registry import (
-    COMPETITIONS,
     CompetitionSource,
     competition_metrics,
-    find_competition,
-    usual_competition,
+    competition_of,
 )
 from nextrow.datasets.playback import Feeder, Played, play
 from nextrow.datasets.schema import DataOptions
@@ -95,21 +93,6 @@ def replay(
         simulator.finish(played.answer, played.seconds)
     assert simulator.outcome is not None
     return _judged(simulator.outcome, bundle, dataset, rows, scoring, played)
-
-
-def competition_of(bundle: Bundle, named: CompetitionSource) -> Competition | None:
-    """The one that is named, or the bundle's own. A bundle with none may fit the usual one."""
-    if named is not None:
-        return find_competition(named)
-    if bundle.competition is None:
-        usual = usual_competition(bundle.in_steps)
-        return None if usual.misfit(bundle) else usual
-    if bundle.competition not in COMPETITIONS:
-        raise SettingsError(
-            f"the bundle is for {bundle.competition}; give the file that describes it, with "
-            "--competition FILE.py"
-        )
-    return COMPETITIONS[bundle.competition]
 
 
 def _undated(data: Any, competition: Competition, bundle: Bundle) -> Any:
