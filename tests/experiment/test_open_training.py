@@ -89,7 +89,7 @@ def test_a_served_model_has_its_log_and_its_own_rows(run):
 def test_fitted_weights_are_shrunk_and_never_see_the_days_that_they_are_scored_on(run):
     weights, rows = run.record.bundle.weights, run.out_of_fold
     assert sum(weights.values()) == pytest.approx(1)
-    assert 0.03 < weights["wrong"] < 0.25
+    assert 0.03 < weights["wrong"] < 1 / 3 < weights["right"] < 0.94
     first = rows[rows["date"] <= run.record.folds[0].last_day]
     np.testing.assert_allclose(first["score"], first.filter(like="score_").mean(axis=1), atol=1e-6)
 

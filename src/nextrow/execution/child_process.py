@@ -15,7 +15,7 @@ def main() -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    last_report = 0.0
+    began, last_report = time.monotonic(), 0.0
 
     def send(kind: str, value: Any) -> None:
         pickle.dump((kind, value), answers, pickle.HIGHEST_PROTOCOL)
@@ -36,7 +36,7 @@ def main() -> None:
             importlib.import_module(module)
     gc.freeze()
     gc.enable()
-    send("ready", None)
+    send("ready", time.monotonic() - began)
     # This ends when the parent closes the pipe, or dies.
     while True:
         sys.path[:], *request = pickle.load(requests)

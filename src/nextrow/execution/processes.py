@@ -4,6 +4,7 @@ multiprocessing would import the user's script again, and could not see a notebo
 loky can, but its workers outlive a caller that is killed, and it has no channel for progress.
 """
 
+import math
 import os
 import pickle
 import subprocess
@@ -34,6 +35,7 @@ WORKER_ENVIRONMENT = {
 }
 # A framework keeps the memory of a long job, beside which a new process costs little.
 _LONG_JOB_SECONDS = 20
+_SECONDS_BETWEEN_LOOKS = 0.05
 # Any process can run a task of this framework.
 _NO_FRAMEWORK = "numpy"
 # Torch's optimisers and its tracer import this on first use, which takes as long as Torch itself.
@@ -65,7 +67,9 @@ def worker_environment(n_threads: int) -> dict[str, str]:
 class _Process:
     def __init__(self, framework: str, n_threads: int) -> None:
         self.framework, self.busy, self._n_threads = framework, False, n_threads
-        self._is_ready, self._log = False, tempfile.TemporaryFile()  # noqa: SIM115
+        self.start_seconds, self._last_seconds = math.inf, 0.0
+        self._task_began: float | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         modules = ["nextrow.execution.jobs", framework, *_LATE_IMPORTS.get(framework, ())]
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-m", "nextrow.execution.child_process", *modules],
@@ -80,16 +84,25 @@ class _Process:
 
     def wait_until_ready(self) -> None:
         """If it has died instead, its first task is told so."""
-        if not self._is_ready:
-            self._is_ready = True
-            self._answer(ignore)
+        if self.start_seconds == math.inf:
+            seconds = self._answer(ignore)
+            self.start_seconds = 0.0 if isinstance(seconds, Failure) else seconds
+
+    @property
+    def task_seconds(self) -> float:
+        """How long a task takes it, judging by the last one and the one in hand."""
+        began = self._task_began
+        return max(self._last_seconds, 0.0 if began is None else time.monotonic() - began)
 
     def perform(self, task: Task, report: Report) -> Any:
         request = sys.path, packed(task), task.log, self._n_threads
+        self._task_began = began = time.monotonic()
         with suppress(BrokenPipeError):
             pickle.dump(request, self._process.stdin)
             self._process.stdin.flush()
-        return self._answer(report)
+        answer = self._answer(report)
+        self._task_began, self._last_seconds = None, time.monotonic() - began
+        return answer
 
     def _answer(self, report: Report) -> Any:
         with suppress(EOFError, pickle.UnpicklingError):
@@ -132,10 +145,9 @@ class _Processes(QueuedWorkers):
 
     def expect(self, frameworks: Iterable[str]) -> None:
         with self._lock:
-            loaded = {_NO_FRAMEWORK, *(process.framework for process in self._processes)}
-            new = [name for name in dict.fromkeys(frameworks) if name not in loaded]
-            n_free = max(0, self.n_workers - len(self._processes))
-            self._processes += [_Process(name, self._n_threads) for name in new[:n_free]]
+            n_tasks = Counter(frameworks)
+            for _ in range(min(self.n_workers, n_tasks.total()) - len(self._processes)):
+                self._start(n_tasks)
 
     def _stop(self) -> None:
         for process in self._processes:
@@ -143,30 +155,44 @@ class _Processes(QueuedWorkers):
 
     def _run_next(self) -> None:
         with self._lock:
-            if not self._queue:
-                return
-            process = self._free_process()
-            process.busy = True
+            if process := self._free_process():
+                process.busy = True
+        if process is None:
+            return time.sleep(_SECONDS_BETWEEN_LOOKS)
         process.wait_until_ready()
-        waiting, began = self._take(process.suits), time.monotonic()
+        waiting = self._take(process.suits)
         is_sound = waiting is None or self._settle(waiting, process.perform)
         with self._lock:
             process.busy = False
-            if not is_sound or time.monotonic() - began > _LONG_JOB_SECONDS:
+            if not is_sound or process.task_seconds > _LONG_JOB_SECONDS:
                 self._retire(process)
 
-    def _free_process(self) -> _Process:
-        """One that is loaded, or else a new one for the framework with the longest queue."""
+    def _free_process(self) -> _Process | None:
+        """One that is loaded, or else a new one if the queue will outlast its start-up."""
         idle = [process for process in self._processes if not process.busy]
         for waiting in self._queue:
             for process in idle:
                 if process.suits(waiting.task):
                     return process
         n_tasks = Counter(waiting.task.framework for waiting in self._queue)
-        n_busy = Counter(process.framework for process in self._processes)
-        framework = max(n_tasks, key=lambda f: (f != _NO_FRAMEWORK, n_tasks[f] / (n_busy[f] + 0.5)))
+        if len(self._processes) >= self.n_workers:
+            n_tasks = Counter({f: n for f, n in n_tasks.items() if self._needs_another(f, n)})
+        if not n_tasks:
+            return None
         if len(self._processes) >= self._most_processes:
             self._retire(idle[0])
+        return self._start(n_tasks)
+
+    def _needs_another(self, framework: str, n_tasks: int) -> bool:
+        peers = [process for process in self._processes if process.framework == framework]
+        return all(n_tasks * p.task_seconds > len(peers) * p.start_seconds for p in peers)
+
+    def _start(self, n_tasks: Counter[str]) -> _Process:
+        """A process for the framework that has the most tasks for each of its processes."""
+        n_peers = Counter(process.framework for process in self._processes)
+        framework = max(
+            n_tasks, key=lambda f: (f != _NO_FRAMEWORK, n_tasks[f] / (n_peers[f] + 0.1))
+        )
         self._processes.append(_Process(framework, self._n_threads))
         return self._processes[-1]
 

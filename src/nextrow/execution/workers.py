@@ -27,7 +27,7 @@ class Workers(ABC):
         pass
 
     def expect(self, frameworks: Iterable[str]) -> None:  # noqa: B027
-        """Get ready for tasks that are soon to come."""
+        """Get ready for tasks that are soon to come, given the framework of each."""
 
     @abstractmethod
     def run(self, tasks: Sequence[Task], label: str | None = None) -> list[Any]:

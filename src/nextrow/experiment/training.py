@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import NextrowError
+from nextrow.engine.lowering import Tables
+from nextrow.engine.machine import Machine
+from nextrow.engine.program import Program
 from nextrow.execution.cluster import Backend, open_workers
 from nextrow.execution.jobs import Job, Spec
 from nextrow.execution.tasks import Call
@@ -94,6 +97,10 @@ def train(maker: JobMaker, n_workers: int | None, backend: Backend) -> Trained:
     linear, has_holdout = maker.for_baseline(), maker.experiment.plan.holdout is not None
     baseline = [job for (job,) in linear.by_fold()][-has_holdout:] if linear else []
     with workers_for(store, len(jobs), n_workers, backend) as workers:
+        if pending := [job for job in jobs if not job.is_done]:
+            workers.expect(job.framework for job in pending)
+            # While they start, load the engine here. A first run then compiles it only once.
+            Machine(Tables(Program(1)))
         rehearse([job for job in by_fold[0] if not job.is_done], config.bundle, workers)
         finish(jobs + baseline, workers, "Training the folds")
         jobs = maker.refits(jobs) if config.serve == "refit" else jobs
