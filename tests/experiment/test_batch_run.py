@@ -155,6 +155,7 @@ def test_the_kernel_alone_predicts_as_the_replay_does(run, rows):
     assert metadata["competition_sources"] == ["jane-street-real-time-market-data-forecasting"]
     assert "-f submission.parquet" in kernel.commands()[-1]
 
+    history, first_day = rows, rows["date_id"].max() + 1
     rows, labels = rows.filter(pl.col("date_id") < 4), pl.selectors.starts_with("responder")
     rows.drop(labels).write_parquet("test.parquet")
     lags = rows.select(pl.col("date_id") + 1, "time_id", "symbol_id", labels.name.suffix("_lag_1"))
@@ -163,10 +164,10 @@ def test_the_kernel_alone_predicts_as_the_replay_does(run, rows):
     Path("kaggle_evaluation/jane_street_inference_server.py").write_text(SERVER)
     environment = os.environ | {"NEXTROW_INPUT": ".", "PYTHONPATH": "."}
     subprocess.run([sys.executable, "out/kernel/kernel.py"], env=environment, check=True)
-    found, wanted = (
-        pl.read_parquet("submission.parquet"),
-        nextrow.replay(run.bundle, rows, out=None),
-    )
+    # The test's days start again from 0, and the kernel takes them to follow its history.
+    in_turn = pl.concat([history, rows.with_columns(pl.col("date_id") + first_day)])
+    wanted = nextrow.replay(run.bundle, in_turn, f"{first_day}-", out=None)
+    found = pl.read_parquet("submission.parquet")
     np.testing.assert_allclose(found["responder_6"], wanted.prediction, atol=1e-6)
     assert np.abs(wanted.prediction - wanted.frozen).max() > 0.01
 
