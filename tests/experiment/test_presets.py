@@ -7,9 +7,11 @@ import pytest
 
 import nextrow
 from nextrow import NextrowError
-from nextrow.experiment.config import PRESETS, conditions_of, load_config
+from nextrow.experiment.adapting import conditions_of
+from nextrow.experiment.config import PRESETS, load_config
 from nextrow.experiment.deciding import best_threshold
 from nextrow.experiment.plan import make_plan
+from nextrow.metrics.registry import METRICS
 
 COMPETITION = {"competition_columns", "competition_days", "competition_size"}
 TREES = {"kind": "lightgbm", "rounds": 10, "min_leaf_rows": 30}
@@ -35,7 +37,9 @@ def test_the_published_folds_are_used_unless_a_hold_out_is_asked_for(all_days):
     store = nextrow.load_data(all_days)
 
     def plan(*overrides):
-        config = load_config("semper-augustus", None, overrides, conditions_of(store))
+        config = load_config(
+            "semper-augustus", None, overrides, conditions_of(store, METRICS["utility"])
+        )
         return make_plan(store, config.validation)
 
     days = [(fold.train.first, fold.stop.last, *fold.valid) for fold in plan().folds]

@@ -59,6 +59,10 @@ def test_targets(stand_in, table):
     assert sums.shape[1] == 16
     np.testing.assert_allclose(sums[:, -1], table.filter(like="resp").sum(axis=1), atol=1e-6)
 
+    ranks = table.groupby("date")["resp"].transform(lambda y: (y.rank() - 0.5) / len(y) - 0.5)
+    wanted = 12**0.5 * table["resp"][:4000].std(ddof=0) * ranks
+    np.testing.assert_allclose(targets("regression", ranked=True)[:, 0], wanted, atol=1e-7)
+
     returns = table.filter(like="resp")
     leading = np.abs(np.linalg.eigh(returns[:4000].corr())[1][:, -1])
     denoised = targets(n_denoised=2)

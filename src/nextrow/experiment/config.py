@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union
 
-import numpy as np
 import tomli_w
 from pydantic import (
     BeforeValidator,
@@ -19,7 +18,6 @@ from pydantic import (
 from nextrow.competitions.competition import Competition
 from nextrow.competitions.registry import find_slug, starting_configs
 from nextrow.datasets.schema import DataOptions
-from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import SettingsError
 from nextrow.features.busy import Busy
 from nextrow.features.targets import Task
@@ -33,7 +31,9 @@ PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets"
 
 DEFAULT_PRESET = "quick"
 
-Condition = Literal["competition_columns", "competition_days", "competition_size"]
+Condition = Literal[
+    "competition_columns", "competition_days", "competition_size", "values", "steps", "ranks"
+]
 ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
 
 _FOLD_SIZES = (
@@ -122,6 +122,8 @@ class Config(Settings):
         Whether the bundle holds the refitted models or the folds' own.
     weights : dict or "out_of_fold", optional
         Each family's weight in the blend, by hand or fitted. By default, the middle mean.
+    auto_features : bool
+        Give every model formulas that suit the table's shape, unless there are `formulas`.
     bundle : bool
         Without a bundle, the hold-out is scored by the frameworks, and models need not export.
     baseline : bool
@@ -131,7 +133,7 @@ class Config(Settings):
     threshold_side : str, optional
         Choose one threshold for rows where this feature is above zero, and one for the rest.
     when : dict
-        Settings that apply only to data with the competition's columns, days or size.
+        Settings that apply only to some data or metrics; see `conditions_of`.
     """
 
     data: DataOptions = DataOptions()
@@ -148,6 +150,7 @@ class Config(Settings):
     serve: Literal["refit", "folds"] = "refit"
     keep: float = Field(default=0.6, gt=0, le=1)
     weights: dict[str, NonNegativeFloat] | Literal["out_of_fold"] | None = None
+    auto_features: bool = False
     bundle: bool = True
     baseline: bool = True
     busy: Busy = Busy()
@@ -181,19 +184,6 @@ class Config(Settings):
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
-
-
-def conditions_of(store: DayStore) -> set[Condition]:
-    """What the data shares with the competition's, so that its particular settings make sense."""
-    names = {*store.schema.features, *store.schema.returns}
-    if not names >= {*(f"feature_{j}" for j in range(130)), "resp", "resp_3", "resp_4"}:
-        return set()
-    holds: dict[Condition, bool] = {
-        "competition_columns": True,
-        "competition_days": np.array_equal(store.days, np.arange(500)),
-        "competition_size": 3500 < len(store) / len(store.days) < 6000,
-    }
-    return {condition for condition, is_true in holds.items() if is_true}
 
 
 def load_config(

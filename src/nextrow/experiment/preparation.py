@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from nextrow.datasets.store import DayStore
 from nextrow.datasets.synthetic.stand_in import default_stand_in, expected_returns
 from nextrow.engine.errors import DataError, SettingsError
 from nextrow.execution.specs import Goal
+from nextrow.experiment.adapting import conditions_of, with_automatic_features
 from nextrow.experiment.blending import Blender
 from nextrow.experiment.config import (
     DEFAULT_PRESET,
+    Condition,
     Config,
     ConfigSource,
-    conditions_of,
     load_config,
 )
 from nextrow.experiment.goals import goal_of, suited_to
@@ -112,7 +113,7 @@ def _settled(
         config = _starting_config(data, changes, named)
     preset = preset or DEFAULT_PRESET
     # The config is checked before the data is read, and settled once the data is known.
-    settings = load_config(preset, config, changes)
+    settings = load_config(preset, config, changes, get_args(Condition))
     for name, learner in settings.models.items():
         require_framework(name, learner)
     metric = (
@@ -124,14 +125,15 @@ def _settled(
         metric = competition.scoring
     require_returns(store, "training")
     metric = metric or find_metric(_USUAL_METRICS[store.schema.purpose])
-    settings = load_config(preset, config, changes, conditions_of(store))
+    settings = load_config(preset, config, changes, conditions_of(store, metric))
     settings, notes = suited_to(settings, metric, store.schema)
+    settings, added = with_automatic_features(settings, store, metric)
     store.feature_places([settings.threshold_side] if settings.threshold_side else [])
     scorer = Scorer(store, metric, expected_returns(data, store))
     experiment = Experiment(settings, make_plan(store, settings.validation), scorer, competition)
     _try_metric(experiment)
     _refuse_memory(experiment)
-    return _noted(_without_idle_models(experiment), *notes)
+    return _noted(_without_idle_models(experiment), *notes, *added)
 
 
 def folder_for(

@@ -8,9 +8,11 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
+from nextrow.datasets.scored_rows import scored_rows
 from nextrow.datasets.store import DayStore, release
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.metrics.correlations import ranks_in_steps
 from nextrow.settings import Settings
 
 Task = Literal["classification", "regression"]
@@ -39,12 +41,15 @@ class Targets(Settings):
         Add up to this many leading components of the returns, if they stand above noise.
     softness : float
         Above 0, a label is sigmoid(return / (softness x its standard deviation)).
+    ranked : bool
+        Learn each label's rank within its step, centred and on the label's own scale.
     """
 
     returns: tuple[str, ...] | None = Field(default=None, min_length=1)
     sums: bool = False
     n_denoised: int = Field(default=0, ge=0, le=2)
     softness: float = Field(default=0.0, ge=0)
+    ranked: bool = False
 
     def fit(
         self,
@@ -72,15 +77,18 @@ class Targets(Settings):
         mixes = [mix for mix in mixes if not mix[~is_served].any()]
         n_served, mixes = len(mixes), mixes + auxiliary * with_auxiliary
         mixing = np.transpose(mixes)
-        scale = self.softness * (returns @ mixing).std(axis=0).clip(1e-30)
+        spread = (returns @ mixing).std(axis=0).clip(1e-30)
 
         def targets_of(rows: np.ndarray) -> np.ndarray:
             targets = np.empty((len(rows), len(mixes)), np.float32)
-            for start in range(0, len(rows), _CHUNK_ROWS):
-                part = slice(start, start + _CHUNK_ROWS)
+            for part in _whole_days(store.date[rows]):
                 values = completed(store.returns[rows[part]]) @ mixing
+                if self.ranked:
+                    values = spread * _ranked(values, store, rows[part])
                 if task == "classification":
-                    values = expit(values / scale) if self.softness else values > 0
+                    values = (
+                        expit(values / (self.softness * spread)) if self.softness else values > 0
+                    )
                 targets[part] = values
             release(store.returns)
             return targets
@@ -100,6 +108,19 @@ def prediction_unit(task: Task, labels: np.ndarray) -> float:
     """The size against which a prediction's rounding is measured: 1, or that of its labels."""
     squares = labels[~np.isnan(labels)] ** 2
     return float(np.sqrt(squares.mean())) if task == "regression" and squares.any() else 1.0
+
+
+def _whole_days(date: np.ndarray) -> list[slice]:
+    """Parts that bound the memory."""
+    starts = np.unique(date.searchsorted(date[::_CHUNK_ROWS])).tolist()
+    return list(map(slice, starts, [*starts[1:], len(date)]))
+
+
+def _ranked(values: np.ndarray, store: DayStore, rows: np.ndarray) -> np.ndarray:
+    """Each column's ranks within each step, with a mean of 0 and a variance near 1."""
+    steps = scored_rows(store, rows)
+    ranks = np.column_stack([ranks_in_steps(steps, column) for column in values.T])
+    return np.sqrt(12) * ((ranks - 0.5) / np.bincount(steps.step)[steps.step, None] - 0.5)
 
 
 def _completer(returns: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -40,7 +40,7 @@ class IC(Metric):
     """The mean over the steps of Pearson's correlation within each."""
 
     name, title = "ic", "IC"
-    stops_on_score = True
+    stops_on_score = is_relative = True
 
     def by_step(self, rows: Scored) -> np.ndarray:
         return step_correlations(rows, rows.answer, rows.label)
@@ -91,6 +91,7 @@ class Sharpe(Metric):
 
     name, title, form = "sharpe", "Sharpe ratio", ".2f"
     loss = "huber"
+    is_relative = True
     chance = "a constant position"
 
     def daily(self, rows: Scored) -> np.ndarray:

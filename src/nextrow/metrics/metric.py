@@ -28,6 +28,8 @@ class Metric(ABC):
         What models minimise. "log" makes them classifiers of whether the label is above zero.
     stops_on_score : bool
         Whether early stopping watches the metric itself. Otherwise it watches the loss.
+    is_relative : bool
+        Whether only the differences within a step count, so that the market's move does not.
     chance : str
         What `baseline` does, as in "It beat ...".
 
@@ -48,6 +50,7 @@ class Metric(ABC):
     decision: Decision = Decision()
     loss: Loss = "squared"
     stops_on_score: bool = False
+    is_relative: bool = False
     chance: str = "a constant prediction"
     # Set where `merits` are not the metric's own values, so that they give it no interval.
     merit_title: str | None = None

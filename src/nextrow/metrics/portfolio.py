@@ -130,5 +130,5 @@ def _performance(returns: np.ndarray) -> Performance:
     return Performance(
         total=returns.sum(),
         sharpe=np.sqrt(_DAYS_A_YEAR) * measures.mean(returns) / spread if spread else None,
-        max_drawdown=measures.max_drawdown(drawdowns),
+        max_drawdown=abs(measures.max_drawdown(drawdowns)),
     )

@@ -133,7 +133,7 @@ def on_day_axis(axes: Axes, days: np.ndarray) -> np.ndarray:
         except ValueError:
             pass
         else:
-            locator = dates.AutoDateLocator()
+            locator = dates.AutoDateLocator(minticks=3, maxticks=7)
             axes.xaxis.set(
                 major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
             )
