@@ -1,119 +1,142 @@
 """Choose how a bundle learns from revealed labels, on the folds' own members."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from nextrow.datasets.playback import Feeder, warmed
-from nextrow.datasets.steps import each_run
 from nextrow.datasets.store import DayStore
 from nextrow.engine.bundle import Bundle
-from nextrow.engine.online import Evidence, Updates
+from nextrow.engine.errors import SettingsError
+from nextrow.engine.lessons import Objective
+from nextrow.engine.model_updates import ModelUpdates
+from nextrow.engine.net_updates import GradientSteps
+from nextrow.engine.online import Updates
+from nextrow.engine.tree_updates import Refits
 from nextrow.execution.jobs import Job
-from nextrow.experiment.blending import two_stage_mean
+from nextrow.experiment.blending import predictions_of, two_stage_mean
 from nextrow.experiment.out_of_fold import OutOfFold
 from nextrow.experiment.preparation import Experiment
+from nextrow.experiment.update_trials import linear_scores, model_scores
 from nextrow.model_selection.choosing import is_evidence, walk_forward
 from nextrow.model_selection.folds import Span
-from nextrow.progress import progress
+from nextrow.progress import Report, progress
 from nextrow.report.run_record import TriedUpdates, UpdatesChoice
+
+Choice = Updates | ModelUpdates
 
 # No error counts for more than this quantile of the training labels' distances from their median.
 _MOST_ERROR_QUANTILE = 0.995
+# In refits, so that their cost does not depend on how often they come.
+_REFIT_HALF_LIFE = 2
+# A setting that has lost by this many standard errors is not run on the later folds.
+_CLEAR_LOSS = 2
 
 
 def tune_updates(
     experiment: Experiment, folds: OutOfFold, by_fold: Sequence[Sequence[Job]]
-) -> tuple[Updates | None, UpdatesChoice | None]:
+) -> tuple[Choice | None, UpdatesChoice | None]:
     """The updates to serve, if any, and the record of the choice."""
-    store, plan, scorer = experiment.store, experiment.plan, experiment.scorer
-    online, by_day = experiment.config.online, []
-    pairs = list(product(online.half_lives, online.ridges))
+    plan, online = experiment.plan, experiment.config.online
+    members = [job.member() for job in by_fold[0]]
+    choices = _choices(experiment, members, plan.refit)
+    if not choices:
+        if online.use == "always":
+            raise SettingsError(f"no model here can take the online.kinds {list(online.kinds)}")
+        return None, None
+    gains, is_live = np.zeros((len(choices), 0)), np.ones(len(choices), bool)
     with progress("Tuning the updates") as report:
         for number, (fold, jobs) in enumerate(zip(plan.folds, by_fold, strict=True)):
-            limit, rows = _most_error(store, fold.train), store.rows(*fold.valid)
-            tried = [Updates(*pair, limit) for pair in pairs]
-            members, schema = [job.member() for job in jobs], store.schema.model_dump()
-            bundle = Bundle(members, folds.blend, schema, updates=tried[0])
-            scores = np.empty((1 + len(tried), rows.stop - rows.start), np.float32)
-            for day, of_day in _daily_scores(bundle, store, rows, tried):
-                scores[:, day.start - rows.start : day.stop - rows.start] = of_day
-                report((number + (day.stop - rows.start) / scores.shape[1]) / len(by_fold))
-            answers = (scorer.answers(np.r_[rows], score, folds.decision) for score in scores)
-            frozen, *updated = (scorer.metric.merits(scorer.scored(each)) for each in answers)
-            by_day.append(np.nan_to_num(np.array(updated) - frozen))
-    gains = np.hstack(by_day)
+            tried = _choices(experiment, members, fold.train)
+            of_fold = _gains(
+                experiment, folds, jobs, fold.valid, [tried[k] for k in np.flatnonzero(is_live)],
+                lambda share, number=number: report((number + share) / len(by_fold)),  # type: ignore[misc]
+            )  # fmt: skip
+            gains = np.pad(gains, ((0, 0), (0, of_fold.shape[1])))
+            gains[is_live, gains.shape[1] - of_fold.shape[1] :] = of_fold
+            if online.use == "tuned":
+                has_lost = gains.sum(axis=1) < -_CLEAR_LOSS * np.linalg.norm(gains, axis=1)
+                is_live &= ~has_lost | [isinstance(choice, Updates) for choice in choices]
 
     def best(days: slice) -> int:
         return int(gains[:, days].sum(axis=1).argmax())
 
-    test = walk_forward(lambda days: gains[best(days)], gains.shape[1], scorer.horizon)
-    each = [
-        TriedUpdates(half_life=half_life, ridge=ridge, gain=gain.mean())
-        for (half_life, ridge), gain in zip(pairs, gains, strict=True)
-    ]
-    chosen, is_used = each[best(slice(None))], online.use == "always" or is_evidence(test)
+    test = walk_forward(lambda days: gains[best(days)], gains.shape[1], experiment.scorer.horizon)
+    each = [_described(choice, gain.mean()) for choice, gain in zip(choices, gains, strict=True)]
+    chosen, is_used = best(slice(None)), online.use == "always" or is_evidence(test)
     judged = {"judged_gain": test and test.mean, "p_value": test and test.p_value}
-    record = UpdatesChoice(used=is_used, **chosen.as_json(), **judged, tried=each)
-    updates = Updates(chosen.half_life, chosen.ridge, _most_error(store, plan.refit))
-    return updates if is_used else None, record
+    record = UpdatesChoice(used=is_used, **each[chosen].as_json(), **judged, tried=each)
+    return choices[chosen] if is_used else None, record
 
 
-def _most_error(store: DayStore, train: Span) -> float | None:
+def _choices(experiment: Experiment, members: Sequence[Any], train: Span) -> list[Choice]:
+    """The linear corrections first. Their sizes of errors come from these training days."""
+    online = experiment.config.online
+    objective = _objective(experiment.store, train, experiment.goal.loss)
+    pairs = product(online.half_lives, online.ridges) if "linear" in online.kinds else ()
+    steps = [GradientSteps(r, online.n_steps, online.step_share) for r in online.learning_rates]
+    refits = [Refits(every, _REFIT_HALF_LIFE * every) for every in online.refit_days]
+    probe = ModelUpdates(steps[0], refits[0], objective)
+    taken = {type(probe.settings_for(member)) for member in members}
+    whole = product(
+        [None, *steps * ("steps" in online.kinds and GradientSteps in taken)],
+        [None, *refits * ("refits" in online.kinds and Refits in taken)],
+    )
+    return [
+        *(Updates(*pair, objective.most_error) for pair in pairs),
+        *(ModelUpdates(*pair, objective) for pair in whole if any(pair)),
+    ]
+
+
+def _objective(store: DayStore, train: Span, loss: str) -> Objective:
     labels = store.resp[store.rows(*train)]
     labels = labels[:: 1 + len(labels) // 1_000_000]
     sizes = np.abs(labels - np.nanmedian(labels))
-    return float(np.nanquantile(sizes, _MOST_ERROR_QUANTILE) or np.nanmax(sizes)) or None
+    most_error = float(np.nanquantile(sizes, _MOST_ERROR_QUANTILE) or np.nanmax(sizes))
+    return Objective(loss, float(np.nanstd(labels)) or 1.0, most_error or None)
 
 
-def _daily_scores(
-    bundle: Bundle, store: DayStore, rows: slice, tried: list[Updates]
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each day's rows, and their scores: frozen, and then under each setting.
+def _gains(
+    experiment: Experiment,
+    folds: OutOfFold,
+    jobs: Sequence[Job],
+    days: Span,
+    tried: Sequence[Choice],
+    report: Report,
+) -> np.ndarray:
+    """(n_tried, n_days): each setting's gain in the metric over the frozen members."""
+    store, scorer, rows = experiment.store, experiment.scorer, experiment.store.rows(*days)
+    frozen = Bundle([job.member() for job in jobs], folds.blend, store.schema.model_dump())
+    own = predictions_of(jobs, "valid")
+    linear = [each for each in tried if isinstance(each, Updates)]
+    whole = [each for each in tried if isinstance(each, ModelUpdates)]
+    trials = [(linear, linear_scores(frozen, store, rows, linear))] * bool(linear)
+    answers = [of_job for _, of_job in own]
+    trials += [(whole, model_scores(frozen, answers, store, rows, whole))] * bool(whole)  # type: ignore[list-item]
 
-    The members run once, since every setting reads the same basis.
-    """
-    heads, half_lives = bundle.heads, {updates.half_life for updates in tried}
-    evidence = {
-        (i, half_life): Evidence.none(head.basis.stop - head.basis.start)
-        for (i, head), half_life in product(heads.items(), half_lives)
-    }
-    waiting: deque[tuple[int, np.ndarray]] = deque()
-    for day, n_known, outputs in _daily_outputs(bundle, store, rows):
-        while waiting and waiting[0][0] < n_known:
-            first, earlier = waiting.popleft()
-            known, later = earlier[: n_known - first], earlier[n_known - first :]
-            waiting.extendleft([(n_known, later)] if len(later) else [])
-            labelled = slice(first, first + len(known))
-            is_new_day = first == rows.start or store.date[first] != store.date[first - 1]
-            for i, head in heads.items():
-                error, weight = store.resp[labelled] - known[:, head.answer], store.weight[labelled]
-                new = Evidence.of(known[:, head.basis], error, weight, tried[0].most_error)
-                for half_life in half_lives:
-                    old = evidence[i, half_life]
-                    evidence[i, half_life] = (old.faded(half_life) if is_new_day else old).plus(new)
-        members = []
-        for i, head in heads.items():
-            weights = [evidence[i, updates.half_life].solve(updates.ridge) for updates in tried]
-            corrections = np.array(weights, np.float32) @ outputs[:, head.basis].T
-            answers = outputs[:, head.answer] + corrections
-            members.append((bundle.members[i].family, answers[..., None]))
-        waiting.append((day.start, outputs))
-        yield day, np.vstack([outputs[:, -2], two_stage_mean(members, bundle.blend)])
+    def all_scores() -> Iterator[np.ndarray]:
+        yield two_stage_mean(own, folds.blend)
+        for number, (settings, by_day) in enumerate(trials):
+            scores = np.empty((len(settings), rows.stop - rows.start), np.float32)
+            for day, of_day in by_day:
+                scores[:, day.start - rows.start : day.stop - rows.start] = of_day
+                report((number + (day.stop - rows.start) / scores.shape[1]) / len(trials))
+            yield from scores
+
+    answered = (scorer.answers(np.r_[rows], score, folds.decision) for score in all_scores())
+    base, *merits = (scorer.metric.merits(scorer.scored(each)) for each in answered)
+    return np.nan_to_num(np.reshape(merits, (len(tried), len(base))) - base)
 
 
-def _daily_outputs(
-    bundle: Bundle, store: DayStore, rows: slice
-) -> Iterator[tuple[slice, int, np.ndarray]]:
-    """Each day's rows, how many of the store's labels are known as it starts, and its outputs."""
-    feeder, stream, n_known = Feeder(bundle, store), warmed(bundle, store, rows.start), 0
-    for day in store.each_day(rows):
-        parts, known = [], []
-        for run in each_run(store, day):
-            feeder.reveal(stream, run)
-            n_known = max(n_known, run.revealed.stop if run.revealed else 0)
-            known.append(n_known)
-            parts.append(stream.outputs(*feeder.inputs(run.rows)))
-        yield day, known[0], np.concatenate(parts)
+def _described(choice: Choice, gain: float) -> TriedUpdates:
+    if isinstance(choice, Updates):
+        return TriedUpdates(half_life=choice.half_life, ridge=choice.ridge, gain=gain)
+    steps, refits = choice.steps, choice.refits
+    return TriedUpdates(
+        kind=" and ".join(["steps"] * bool(steps) + ["refits"] * bool(refits)),
+        learning_rate=steps and steps.learning_rate,
+        n_steps=steps and steps.n_steps,
+        refit_days=refits and refits.every,
+        gain=gain,
+    )
