@@ -66,7 +66,8 @@ def pack_dense(weight: np.ndarray, bias: np.ndarray, int16: bool) -> tuple[np.nd
     """
     n_padding = padded(len(bias)) - len(bias)
     is_int8 = int16 and weight.size >= LEAST_ROUNDED_WEIGHTS and fits_int8(weight)
-    weight, bias = np.pad(weight, ((0, n_padding), (0, 0))), np.pad(bias, (0, n_padding))
+    if n_padding:
+        weight, bias = np.pad(weight, ((0, n_padding), (0, 0))), np.pad(bias, (0, n_padding))
     scale = np.ones_like(bias)
     if int16:
         weight, scale = as_integers(weight, np.int8 if is_int8 else np.int16)

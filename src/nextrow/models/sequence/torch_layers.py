@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextrow.engine.errors import NextrowError
-from nextrow.models.torch.layers import ByteDropout
+from nextrow.models.torch.layers import ByteDropout, QuickLinear
 
 
 class AcrossSymbols(nn.Module):
@@ -34,7 +34,7 @@ class AcrossSymbols(nn.Module):
         if n_heads < 1 or width % n_heads:
             raise NextrowError(f"{n_heads} heads do not divide a width of {width}")
         self.n_heads = n_heads
-        self.into, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.into, self.out = QuickLinear(width, 3 * width), QuickLinear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.out(self.mix(self.into(x)))
@@ -91,7 +91,7 @@ class Towers(nn.Module):
 
     def __init__(self, towers: Sequence[nn.Module]) -> None:
         super().__init__()
-        self.towers, self.mix = nn.ModuleList(towers), nn.Linear(len(towers), 1)
+        self.towers, self.mix = nn.ModuleList(towers), QuickLinear(len(towers), 1)
 
     def forward(self, x: Tensor) -> Tensor:
         auxiliary = torch.cat([tower(x) for tower in self.towers], -1)
@@ -107,7 +107,7 @@ def attention_blocks(
     d_in: int, width: int, n_blocks: int, n_heads: int, dropout: float, with_gru: bool
 ) -> list[nn.Module]:
     """Each block looks across the symbols, and then along the steps or at the row alone."""
-    layers: list[nn.Module] = [nn.Linear(d_in, width)]
+    layers: list[nn.Module] = [QuickLinear(d_in, width)]
     for _ in range(n_blocks):
         second = [Recurrent(width, width)] if with_gru else head(width, [2 * width], width, 0.0)
         layers += [
@@ -120,5 +120,5 @@ def attention_blocks(
 def head(d_in: int, widths: Sequence[int], d_out: int, dropout: float) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for a, b in pairwise([d_in, *widths]):
-        layers += [nn.Linear(a, b), nn.ReLU(), ByteDropout(dropout)]
-    return [*layers, nn.Linear([d_in, *widths][-1], d_out)]
+        layers += [QuickLinear(a, b), nn.ReLU(), ByteDropout(dropout)]
+    return [*layers, QuickLinear([d_in, *widths][-1], d_out)]

@@ -20,6 +20,7 @@ from nextrow.models.nets import NetLearner
 from nextrow.models.sequence.torch_layers import AcrossSymbols, attend
 from nextrow.models.sequence.trainer import SequenceTrainer
 from nextrow.models.sequence.windows import Reach, Window
+from nextrow.models.torch.layers import quick_linear
 from nextrow.models.torch.trainer import TorchTrainer
 
 
@@ -100,7 +101,7 @@ class _InWindow:
         first = window.recall(self._n_layers, weight.shape[1] * (1 if cell == "gru" else 2))
         # On a CPU, Torch's own layers spend most of a backward pass outside the matrix products.
         if rows.is_cpu and torch.is_grad_enabled():
-            given = functional.linear(rows, w_in, b_in).float()
+            given = quick_linear(rows, w_in, b_in).float()
             states = _Unrolled.apply(given, weight, bias, cell, window.lanes.previous, first)
             last = states.detach().numpy()[window.lanes.last_rows]
         else:
@@ -143,7 +144,8 @@ class _Unrolled(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         parts = context.unrolled.backward(gradients[0].numpy())
         d_given, d_mixed, before = map(torch.from_numpy, parts)
-        return d_given, d_mixed.T @ before, d_mixed.sum(0), None, None, None
+        d_mixed = d_mixed.contiguous()
+        return d_given, quick_linear(before.contiguous().T, d_mixed.T).T, d_mixed.sum(0), None, None, None
 
 
 class _InEngine:

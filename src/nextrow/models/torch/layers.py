@@ -47,13 +47,21 @@ class QuickLinear(nn.Linear):
     """It trains through oneDNN where that is faster than MKL, which Torch takes for float32."""
 
     def forward(self, x: Tensor) -> Tensor:
-        is_plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if self.training and is_plain and _PREFERS_ONEDNN and x.ndim == 2:
-            return _OneDNNLinear.apply(x, self.weight, self.bias)
-        return super().forward(x)
+        return quick_linear(x, self.weight, self.bias) if self.training else super().forward(x)
+
+
+def quick_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    is_plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not (is_plain and _PREFERS_ONEDNN):
+        return nn.functional.linear(x, weight, bias)
+    if x.ndim == 2:
+        return _OneDNNLinear.apply(x, weight, bias)
+    return quick_linear(x.reshape(-1, x.shape[-1]), weight, bias).reshape(*x.shape[:-1], -1)
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    # With gaps between its rows, a weight takes a path that is hundreds of times slower.
+    weight = weight if weight.T.is_contiguous() else weight.contiguous()
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
