@@ -19,7 +19,7 @@ from nextrow.experiment.config import load_config
 from nextrow.experiment.goals import suited_to
 from nextrow.experiment.preparation import set_up
 from nextrow.experiment.training import JobMaker
-from nextrow.experiment.updates import _most_error
+from nextrow.experiment.updates import _objective
 from nextrow.metrics.registry import METRICS
 
 SMALL = {"kind": "residual_mlp", "width": 16, "n_blocks": 1, "epochs": 2, "batch_size": 128}
@@ -32,7 +32,7 @@ TRANSFORMS = [
 ]
 CONFIG = {
     "validation": {"n_folds": 1, "valid_days": 30, "holdout_days": 20, "gap": 1},
-    "online": {"half_lives": [3, 10], "ridges": [10, 1e5]},
+    "online": {"kinds": ["linear"], "half_lives": [3, 10], "ridges": [10, 1e5]},
     "models": {
         "net": {**SMALL, "learning_rate": 0.01, "transforms": TRANSFORMS},
         "trees": {"kind": "lightgbm", "rounds": 15, "min_leaf_rows": 30},
@@ -132,7 +132,7 @@ def test_the_gain_that_the_folds_chose_is_what_a_stream_serves(run, data):
     store, plan = experiment.store, experiment.plan
     (jobs,) = JobMaker(experiment, run.folder / "jobs").by_fold()
     members, schema = [job.member() for job in jobs], store.schema.model_dump()
-    updates = run.bundle.updates._replace(most_error=_most_error(store, plan.folds[0].train))
+    updates = run.bundle.updates._replace(most_error=_objective(store, plan.folds[0].train), "squared").most_error
     bundle = nextrow.Bundle(members, Blend(), schema, updates=updates)
     card = nextrow.replay(bundle, store, tuple(plan.folds[0].valid), out=None).metrics["all_days"]
     assert card["gain"] == pytest.approx(run.metrics["online"]["gain"], abs=1e-5)

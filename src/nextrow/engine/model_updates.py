@@ -31,9 +31,6 @@ class ModelUpdates(NamedTuple):
     refits: Refits | None
     objective: Objective
 
-    def __str__(self) -> str:
-        return " and ".join(str(part) for part in (self.steps, self.refits) if part)
-
     def settings_for(self, member: Member) -> GradientSteps | Refits | None:
         if has_trees(member.model):
             return self.refits

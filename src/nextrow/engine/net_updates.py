@@ -31,10 +31,6 @@ class GradientSteps(NamedTuple):
     n_steps: int
     share: float = 1.0
 
-    def __str__(self) -> str:
-        steps = "a gradient step" if self.n_steps == 1 else f"{self.n_steps} gradient steps"
-        return f"{steps} a day at a learning rate of {self.learning_rate:g}"
-
 
 class NetUpdater:
     """A net as it has been updated so far. `taught` keeps its weights, and gives the next one."""

@@ -32,12 +32,6 @@ class Updates(NamedTuple):
     ridge: float
     most_error: float | None = None
 
-    def __str__(self) -> str:
-        return (
-            f"a linear correction with a half-life of {self.half_life:g} days and a ridge of "
-            f"{self.ridge:,.10g} rows"
-        )
-
     def as_json(self) -> dict[str, float | None]:
         return self._asdict()
 

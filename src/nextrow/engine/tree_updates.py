@@ -31,9 +31,6 @@ class Refits(NamedTuple):
     every: int
     half_life: float
 
-    def __str__(self) -> str:
-        return f"a refit every {self.every} days with a half-life of {self.half_life:g} days"
-
 
 class _Tree(NamedTuple):
     """A full tree, level by level. A row goes right if its bin is above the split's."""

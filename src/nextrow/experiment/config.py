@@ -92,11 +92,23 @@ class Online(Settings):
     use : {"tuned", "always", "never"}
         "tuned" serves the best setting only if, on the folds, choosing by earlier days gained on
         later ones by more than luck explains.
+    kinds : list of {"linear", "steps", "refits"}
+        What the folds try: a linear correction, gradient steps on nets, and refits of boosters.
     half_lives, ridges : lists
-        The folds try every pair; see `Updates`.
+        For the linear correction. The folds try every pair; see `Updates`.
+    learning_rates : list
+        For the steps. There are `n_steps` a day, and the net that is served follows them by
+        `step_share`; see `GradientSteps`.
+    refit_days : list
+        For the refits: the days between them.
     """
 
     use: Literal["tuned", "always", "never"] = "tuned"
+    kinds: tuple[Literal["linear", "steps", "refits"], ...] = ("linear", "steps", "refits")
+    learning_rates: tuple[PositiveFloat, ...] = Field(default=(5e-4, 2e-3, 8e-3), min_length=1)
+    n_steps: int = Field(default=3, ge=1)
+    step_share: float = Field(default=0.4, gt=0, le=1)
+    refit_days: tuple[Annotated[int, Field(ge=1)], ...] = Field(default=(2, 12), min_length=1)
     half_lives: tuple[PositiveFloat, ...] = Field(default=(3, 10, 30, 200), min_length=1)
     ridges: tuple[PositiveFloat, ...] = Field(default=(10, 100, 1e3, 1e4, 1e5, 1e6), min_length=1)
 

@@ -147,11 +147,18 @@ def _add_online(page: Page, online: UpdatesChoice, title: str) -> None:
     page.heading("Updates")
     page.text(describe_online(online, title))
     page.text(f"Each setting's gain in {title} over all the folds' days.", quiet=True)
-    rows: dict[float, dict[str, str]] = {}
-    for tried in online.tried:
-        row = rows.setdefault(tried.half_life, {"Half-life in days": f"{tried.half_life:g}"})
+    rows: dict[float | None, dict[str, str]] = {}
+    for tried in (each for each in online.tried if each.kind == "linear"):
+        name = "Linear correction: half-life in days"
+        row = rows.setdefault(tried.half_life, {name: f"{tried.half_life:g}"})
         row[f"Ridge {tried.ridge:,.10g}"] = show(tried.gain, "+.2g")
-    page.table(rows.values())
+    whole = [
+        {"Update of the whole model": tried.describe(), "Gain": show(tried.gain, "+.2g")}
+        for tried in online.tried
+        if tried.kind != "linear"
+    ]
+    for table in filter(None, ([*rows.values()], whole)):
+        page.table(table)
 
 
 def _add_folds(page: Page, record: RunRecord, gap: int) -> None:

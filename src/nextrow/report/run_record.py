@@ -116,9 +116,28 @@ class Parity(Record):
 
 
 class TriedUpdates(Record):
-    half_life: float
-    ridge: float
+    """`kind` is "linear", "steps", "refits" or "steps and refits", and says which fields it has."""
+
+    kind: str = "linear"
+    half_life: float | None = None
+    ridge: float | None = None
+    learning_rate: float | None = None
+    n_steps: int | None = None
+    refit_days: int | None = None
     gain: float
+
+    def describe(self) -> str:
+        if self.kind == "linear":
+            return (
+                f"a linear correction with a half-life of {self.half_life:g} days and a ridge of "
+                f"{self.ridge:,.10g} rows"
+            )
+        steps = "a gradient step" if self.n_steps == 1 else f"{self.n_steps} gradient steps"
+        parts = [
+            self.learning_rate and f"{steps} a day at a learning rate of {self.learning_rate:g}",
+            self.refit_days and f"a refit of the boosters every {self.refit_days} days",
+        ]
+        return ", with ".join(part for part in parts if part)
 
 
 class UpdatesChoice(TriedUpdates):

@@ -50,10 +50,7 @@ def describe_selection(selection: Selection) -> str:
 
 
 def describe_online(online: UpdatesChoice, title: str) -> str:
-    text = (
-        f"The folds' best of {len(online.tried)} settings is a half-life of {online.half_life:g} "
-        f"days and a ridge of {online.ridge:,.10g} rows."
-    )
+    text = f"The folds' best of {len(online.tried)} settings is {online.describe()}."
     if online.judged_gain is not None:
         text += (
             f" Chosen each day from the days before it, updates gained {online.judged_gain:+.2g} "

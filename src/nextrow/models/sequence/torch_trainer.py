@@ -145,7 +145,8 @@ class _Unrolled(torch.autograd.Function):
         parts = context.unrolled.backward(gradients[0].numpy())
         d_given, d_mixed, before = map(torch.from_numpy, parts)
         d_mixed = d_mixed.contiguous()
-        return d_given, quick_linear(before.contiguous().T, d_mixed.T).T, d_mixed.sum(0), None, None, None
+        d_weight = quick_linear(before.contiguous().T, d_mixed.T).T.contiguous()
+        return d_given, d_weight, d_mixed.sum(0), None, None, None
 
 
 class _InEngine:
