@@ -132,7 +132,8 @@ def test_the_gain_that_the_folds_chose_is_what_a_stream_serves(run, data):
     store, plan = experiment.store, experiment.plan
     (jobs,) = JobMaker(experiment, run.folder / "jobs").by_fold()
     members, schema = [job.member() for job in jobs], store.schema.model_dump()
-    updates = run.bundle.updates._replace(most_error=_objective(store, plan.folds[0].train), "squared").most_error
+    limit = _objective(store, plan.folds[0].train, "squared").most_error
+    updates = run.bundle.updates._replace(most_error=limit)
     bundle = nextrow.Bundle(members, Blend(), schema, updates=updates)
     card = nextrow.replay(bundle, store, tuple(plan.folds[0].valid), out=None).metrics["all_days"]
     assert card["gain"] == pytest.approx(run.metrics["online"]["gain"], abs=1e-5)
