@@ -127,6 +127,20 @@ def test_wrong_ranks(spoil, message, folder_of):
         env.predict(spoil(next(env.iter_test())[-1]))
 
 
+def test_a_mitsui_column_with_no_value_is_text_as_on_kaggle(folder_of):
+    shutil.copytree(folder_of("mitsui"), "files")
+    pl.read_csv("files/train.csv").with_columns(gone=None).write_csv("files/train.csv")
+    kinds = []
+    nextrow.replay_predict(lambda test, *_: ordered(kinds.append(test["gone"].dtype)), "files", 9)
+    assert kinds == [pl.String]
+
+
+def test_a_column_that_the_api_shows_and_the_data_lacks(folder_of):
+    table = pl.read_csv(folder_of("optiver") / "train.csv").drop("row_id")
+    with pytest.raises(NextrowError, match=r"lacks a column that optiver.*row_id"):
+        next(nextrow.make_env(table).iter_test())
+
+
 def test_a_submission_with_a_constant_day_is_refused(folder_of):
     days = pl.concat([ordered(0), ordered(0) * 0]).with_columns(date_id=pl.Series([3, 4]))
     with pytest.raises(NextrowError, match="on day 4, all of its answers are equal"):

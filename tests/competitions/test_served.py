@@ -15,7 +15,7 @@ from nextrow.engine.serving import Start, new_session
 from nextrow.engine.snapshots import read_snapshot, write_snapshot
 from nextrow.experiment.preparation import set_up
 from nextrow.kaggle.day_ranges import days_before
-from nextrow.kaggle.history import start_of
+from nextrow.kaggle.history import data_of_run, start_of
 from nextrow.kaggle.packaging import kernel_source
 from nextrow.kaggle.scripts import play_function
 from nextrow.kaggle.simulator import Simulator
@@ -80,6 +80,12 @@ def test_the_kernel_holds_the_competitions_own_respond(name):
     compile(source, "kernel.py", "exec")
     assert f"import {competition.api.module} as api" in source
     assert "def respond(session" in source
+
+
+def test_a_run_leads_back_to_the_files_that_its_kernel_ships(run_of, folder_of):
+    run = run_of("mitsui")
+    found = data_of_run(run.folder, run.bundle, nextrow.find_competition("mitsui"))
+    assert found.files.folder == folder_of("mitsui")
 
 
 def test_hull_sizes_its_position_out_of_fold(run_of):

@@ -1,5 +1,6 @@
 import json
 import os
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -125,6 +126,19 @@ def test_a_rehearsal_can_fail(monkeypatch, first_line, message):
     monkeypatch.setattr(export, "kernel_source", lambda *_, **__: source)
     with pytest.raises(NextrowError, match=f"failed its rehearsal.*{message}"):
         nextrow.export_kernel(one_weight(), "someone", "out")
+
+
+def test_a_rehearsal_ends_when_its_parent_is_killed():
+    os.mkfifo("task")  # the child will wait on it for ever
+    code = "import pathlib, nextrow.kaggle.rehearsal as r; r._run_child(pathlib.Path.cwd())"
+    parent = subprocess.Popen([sys.executable, "-c", code])
+    with Path("task").open("wb", buffering=0) as task:
+        parent.kill()
+        parent.wait()
+        # The pipe reports an error once nobody is left to read it.
+        watch = select.poll()
+        watch.register(task, select.POLLERR)
+        assert watch.poll(30_000)
 
 
 def test_bad_names_and_a_runs_own_folder_are_refused(finished_run):

@@ -51,7 +51,8 @@ def test_the_calls_are_kaggles_and_no_label_is_early(data):
         assert test["is_scored"].unique().to_list() == [date > 0]
         assert (lags is None) == (time > 0)
         if lags is not None:
-            before = rows.filter(date_id=date - 1).with_columns(date_id=date)
+            before = rows.filter(date_id=max(date - 1, 0)).with_columns(date_id=date)
+            before = before if date else before.with_columns(**dict.fromkeys(labels))
             assert lags.columns == [*ids, *(f"{label}_lag_1" for label in labels)]
             assert lags.rows() == before.select(*ids, *labels).rows()
     assert pl.read_parquet("submission.parquet").shape == (

@@ -11,7 +11,7 @@ import polars as pl
 
 from nextrow.competitions.api import Api, Submission
 from nextrow.competitions.files import Files
-from nextrow.datasets.schema import EQUAL_WEIGHTS, NEVER, DataOptions
+from nextrow.datasets.schema import NEVER, DataOptions
 from nextrow.engine.bundle import Bundle
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.decision import Decision
@@ -115,10 +115,8 @@ class Competition:
 
     @property
     def key_names(self) -> dict[str, str]:
-        """What its API calls the day, time, symbol and weight, where it shows them."""
+        """What its API calls the day, time, symbol and weight, where the data has them."""
         names = {role: getattr(self.options, role) for role in ("day", "time", "symbol", "weight")}
-        if self.read or names["weight"] == EQUAL_WEIGHTS:
-            names["weight"] = None
         return {role: name for role, name in names.items() if name}
 
     def recognises(self, columns: Iterable[str]) -> bool:

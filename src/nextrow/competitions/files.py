@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from nextrow.datasets.schema import DataOptions
 from nextrow.engine.errors import DataError
 from nextrow.io.sources import open_table
 from nextrow.io.table import Table
@@ -25,8 +26,8 @@ class Files:
     folder : Path or None
     """
 
-    def __init__(self, source: Any = None) -> None:
-        self.source = source
+    def __init__(self, source: Any = None, options: DataOptions | None = None) -> None:
+        self.source, self._options = source, options or DataOptions()
         self.folder = Path(source).parent if isinstance(source, str | os.PathLike) else None
         self._frames: dict[tuple[object, ...], pl.DataFrame] = {}
 
@@ -35,17 +36,18 @@ class Files:
 
     def path(self, name: str) -> Path:
         if self.folder is None:
-            raise DataError(f"{name} is needed too, so give the competition's folder as the data")
+            raise DataError(
+                f"{name} is needed too, so give the competition's folder as the data or --history"
+            )
         if not self.has(name):
             raise DataError(f"{self.folder / name}: no such file; it comes with the competition")
         return self.folder / name
 
     def table(self, name: str | None = None) -> Table:
-        if name is not None:
-            return open_table(self.path(name))
-        if self.source is None:
+        source = self.source if name is None else self.path(name)
+        if source is None:
             raise DataError("the original files are needed, so give the competition's folder")
-        return open_table(self.source)
+        return open_table(source, self._options.decimal, self._options.encoding)
 
     def read(
         self, name: str | None = None, whole: Sequence[str] = (), text: Sequence[str] = ()

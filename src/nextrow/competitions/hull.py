@@ -77,6 +77,7 @@ COMPETITION = Competition(
         "day": "date_id",
         "target": _LABELS,
         "features": ("[DEIMPSV][0-9]*", *_LAGGED),
+        "inputs": _LAGGED,
         "reveal": "1 day",
         # The rate hardly changes from day to day, but is known by the next.
         "horizon": 1,

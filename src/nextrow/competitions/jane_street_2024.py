@@ -35,6 +35,9 @@ def frames(shown: Shown) -> Iterator[tuple[Any, ...]]:
     if shown.revealed is not None:
         names = sorted(store.schema.labels or _LABELS, key=natural_order)
         times, symbols, labels, _ = labels_of(store, shown.revealed, names)
+        if not len(times):  # Kaggle's first lags have rows, though this data has no earlier day
+            times, symbols = store.keys(rows)
+            labels = np.full((len(times), len(names)), np.nan)
         columns = zip(map(lag_name, names), labels.T.astype(np.float32, "C"), strict=True)
         lagged = (pl.Series(*column, nan_to_null=True) for column in columns)
         lags = pl.DataFrame([*_ids(day, times, symbols), *lagged])

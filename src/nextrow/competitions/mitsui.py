@@ -65,7 +65,9 @@ def frames(shown: Shown) -> Iterator[tuple[Any, ...]]:
     """A label of k days comes k + 1 days later. Those from before the test's first day never do."""
     store, pairs = shown.store, _pairs(shown.files)
     today, first_day = store.date[[shown.rows.start, shown.first_row]].tolist()
-    test = shown.files.read(whole=["date_id"]).filter(date_id=today)
+    wide = shown.files.read(whole=["date_id"]).filter(pl.col("date_id") >= first_day)
+    as_text = {column.name: pl.String for column in wide if not column.count()}
+    test = wide.filter(date_id=today).cast(as_text)  # type: ignore[arg-type]
     lags = []
     for k in range(1, 5):
         day, targets = today - k - 1, pairs.filter(lag=k)["target"].to_list()

@@ -96,7 +96,7 @@ def open_dataset(
     found = None if like and competition is None else identify(data, options, competition)
     if found is None or _is_store(data):
         return Dataset(open_store(data, options, like), found, Files())
-    files = Files(main_table(data, found))
+    files = Files(main_table(data, found), options)
     source = _rearranged(found, files) if found.read else files.source
     if like is None:
         options = _merged(found, options, source)
@@ -109,6 +109,9 @@ def open_dataset(
         raise DataError(str(error).replace(str(source), name)) from None
     if source is not files.source:
         store = replace(store, name=files.table().name)
+    if found.api and found.api.ships and files.folder:
+        origin_file(store).parent.mkdir(exist_ok=True)
+        origin_file(store).write_bytes(os.fsencode(Path(files.source).absolute()))
     if files.has(SYNTHETIC) or files.has(f"../{SYNTHETIC}"):
         store = replace(store, notes=[_SYNTHETIC_NOTE, *store.notes])
     return Dataset(store, found, files)
@@ -158,15 +161,25 @@ def _rearranged(competition: Competition, files: Files) -> Path:
     """What `read` makes of the files, kept in the cache since it may take long."""
     assert competition.read is not None
     beside = [files.path(name) for name in competition.side_files if files.has(name)]
-    code = "".join(inspect.findsource(competition.read)[0])
-    key = digest_of_text(
-        content_digest(files.source, files.table()), digest(*beside), code, source_digest("io")
-    )
-    folder = cache_folder() / "rearranged" / key
+    code = "".join(inspect.findsource(competition.read)[0]), source_digest("io", "competitions")
+
+    def content() -> str:
+        table = files.table()
+        return digest_of_text(content_digest(files.source, table), digest(*beside), table.decimal)
+
+    before = content()
+    folder = cache_folder() / "rearranged" / digest_of_text(before, *code)
     if not folder.exists():
         with creating(folder) as draft:
             competition.read(files).write_parquet(draft / "table.parquet")
+            if content() != before:
+                raise DataError(f"{files.folder}: its files changed while they were read")
     return folder / "table.parquet"
+
+
+def origin_file(store: DayStore) -> Path:
+    """Where the cache notes which table a store was made from, for an API that ships its files."""
+    return cache_folder() / "origins" / store.fingerprint
 
 
 def _is_path(data: Any) -> bool:

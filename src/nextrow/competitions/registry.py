@@ -49,7 +49,7 @@ def find_slug(name: str) -> Competition:
     if len(matches) != 1:
         raise SettingsError(
             f"no competition {name!r}; choose one of {', '.join(matches or COMPETITIONS)}, or give "
-            "the .py file that describes it"
+            "--competition the .py file that describes it"
         )
     return COMPETITIONS[matches[0]]
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from nextrow.competitions.files import Files
+from nextrow.datasets.schema import EQUAL_WEIGHTS
 from nextrow.datasets.steps import labels_of
 from nextrow.datasets.store import DayStore
 
@@ -36,8 +37,13 @@ class Shown:
     files: Files
 
     def table(self) -> pl.DataFrame:
-        """The steps' keys and features, under the data's own names."""
-        return self.store.key_frame(self.rows).with_columns(self.features())
+        """The steps' keys, weight and features, under the data's own names."""
+        store, table = self.store, self.store.key_frame(self.rows)
+        if store.schema.weight != EQUAL_WEIGHTS:
+            table = table.with_columns(
+                pl.Series(store.schema.weight, store.weight[self.rows].copy())
+            )
+        return table.with_columns(self.features())
 
     def features(self) -> list[pl.Series]:
         """They are copies, so that no frame leads back to the store and its labels."""

@@ -165,7 +165,9 @@ class StepSession(Session):
         if self._day_shift is None:
             self._take_over(day, times[0])
         day += self._day_shift
-        weights = _numbers(rows[self._names["weight"]]) if "weight" in self._names else 1.0
+        name = self._names.get("weight")
+        is_weighted = self._bundle.schema.get("weight") != "1" and _has(rows, name)
+        weights = _numbers(rows[name]) if is_weighted else 1.0
         self._show_labels(day, times[0])
         self.score = self._stream.step(rows, day, times[0], symbols, weights)
         self.frozen = self._stream.frozen
@@ -175,7 +177,7 @@ class StepSession(Session):
         names, times, symbols = self._names, np.zeros(n_rows), np.zeros(n_rows, np.int64)
         if "time" in names:
             times = _each(time_of, rows[names["time"]])
-        elif names["day"] in getattr(rows, "columns", rows):
+        elif _has(rows, names["day"]):
             times = _each(lambda value: day_and_time(value)[1], rows[names["day"]])
         if "symbol" in names:
             symbols = self._stream.symbols(np.asarray(rows[names["symbol"]]))
@@ -212,6 +214,10 @@ class StepSession(Session):
 def new_session(bundle: Bundle, *arguments: Any) -> Session:
     """The arguments are those of `Session`."""
     return (StepSession if bundle.in_steps else RowSession)(bundle, *arguments)
+
+
+def _has(rows: Any, name: str | None) -> bool:
+    return name is not None and name in rows
 
 
 def _numbers(column: Any) -> np.ndarray:

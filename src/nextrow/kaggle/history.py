@@ -1,7 +1,9 @@
 """Bring a bundle to where its data ends, so that a kernel starts as the hold-out did."""
 
 import json
+import os
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from nextrow.competitions.competition import Competition
 from nextrow.competitions.files import Files
-from nextrow.competitions.opening import Dataset, open_dataset
+from nextrow.competitions.opening import Dataset, open_dataset, origin_file
 from nextrow.datasets.cache import find_store
 from nextrow.datasets.playback import Feeder, warmed
 from nextrow.datasets.schema import DataOptions, Schema
@@ -52,9 +54,10 @@ def data_of_run(folder: Path, bundle: Bundle, competition: Competition) -> Datas
     if "fingerprint" not in data:
         return None
     store = find_store(data["fingerprint"])
-    if store is None or competition.read:
+    if store and origin_file(store).is_file():
         with suppress(NextrowError):
-            dataset = open_dataset(data["name"], DataOptions(), competition, like(bundle))
-            if store is None or np.array_equal(dataset.store.date, store.date):
+            source = os.fsdecode(origin_file(store).read_bytes())
+            dataset = open_dataset(source, DataOptions(), competition, like(bundle))
+            if dataset.store.fingerprint == store.fingerprint:
                 return dataset
-    return store and Dataset(store, competition, Files())
+    return store and Dataset(replace(store, name=data["name"]), competition, Files())

@@ -11,6 +11,7 @@ from nextrow.competitions.opening import Dataset
 from nextrow.competitions.shown import Shown
 from nextrow.datasets.steps import each_run, each_step
 from nextrow.datasets.store import release
+from nextrow.engine.errors import DataError
 from nextrow.io.files import PathLike
 from nextrow.kaggle.answers import ApiError, check_step
 from nextrow.kaggle.day_ranges import days_before
@@ -65,7 +66,6 @@ class Simulator:
 
     def calls(self) -> Iterator[tuple[Any, ...]]:
         """The frames of each step. `keep` must follow each."""
-        assert self.rules.api is not None
         store, first, end = self.store, self._first_row, self._rows.stop
         self._startup_seconds = self.clock() - self.made_at
         with progress("Replaying") as report:
@@ -73,7 +73,7 @@ class Simulator:
                 for rows, revealed in each_run(store, part):
                     shown = Shown(store, rows, revealed, first, part is self._rows, self._files)
                     steps = each_step(store, rows)
-                    for frames in self.rules.api.frames(shown):
+                    for frames in self._frames(shown):
                         if (step := next(steps, None)) is None:
                             raise self.fault("the competition's frames gave too many steps")
                         self.step = step.rows
@@ -82,6 +82,16 @@ class Simulator:
                         raise self.fault("the competition's frames gave too few steps")
                     release(store.features[rows])
                     report((rows.stop - first) / (end - first))
+
+    def _frames(self, shown: Shown) -> Iterator[tuple[Any, ...]]:
+        assert self.rules.api is not None
+        try:
+            yield from self.rules.api.frames(shown)
+        except pl.exceptions.ColumnNotFoundError as error:
+            cause = str(error).splitlines()[0].partition(";")[0]
+            raise DataError(
+                f"{self.store.name}: it lacks a column that {self.rules.slug} shows ({cause})"
+            ) from None
 
     def keep(self, values: np.ndarray) -> np.ndarray:
         """Check the latest step's answers, and keep a copy."""
