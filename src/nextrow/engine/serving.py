@@ -67,7 +67,7 @@ class Session:
         self._stream = bundle.new_stream()
         if start.memory is not None:
             self._stream.recall(start.memory)
-        self._day_shift: float | None = None
+        self._has_begun, self._day_shift = False, 0.0
         self.score = self.frozen = np.zeros(0)
         self.kept: dict[str, Any] = {}
 
@@ -93,19 +93,19 @@ class Session:
         """No trade, or what a prediction of zero gives."""
         return self._bundle.decision.answers(np.zeros(len(rows[self._names["day"]])), 0)
 
-    def _shift_for(self, day: float) -> float:
+    def _begin(self, day: float) -> None:
         """Days that start again from 0, or further back than `recent`, go on from history's."""
         last_day, recent = self._start.last_day, self._start.recent
-        if day > last_day and not (recent and day < np.min(recent[0][1])):
-            return 0
-        return (np.max(recent[-1][1]) if recent else last_day) + 1 - day
+        if day <= last_day or (recent and day < np.min(recent[0][1])):
+            self._day_shift = (np.max(recent[-1][1]) if recent else last_day) + 1 - day
+        self._has_begun = True
 
 
 class RowSession(Session):
     """For a bundle that answers one row at a time."""
 
     def _answer(self, rows: Any) -> np.ndarray:
-        if self._day_shift is None:
+        if not self._has_begun:
             self._take_over(rows)
         step, shift = self._stream.step, self._day_shift
         answers = [step(v[:-2], day_and_time(v[-2])[0] + shift, v[-1]) for v in self._pick(rows)]
@@ -117,7 +117,7 @@ class RowSession(Session):
             [*bundle.features, *keys], category_codes(bundle.schema), {keys[1]: 1.0}
         )
         day = day_and_time(self._pick(rows)[0, -2])[0]
-        self._day_shift = self._shift_for(day)
+        self._begin(day)
         for features, days in self._start.recent:
             earlier = days < day + self._day_shift
             if earlier.any():
@@ -162,7 +162,7 @@ class StepSession(Session):
         days = rows[self._names["day"]]
         day = day_and_time(next(iter(days)))[0]
         times, symbols = self._keys(rows, len(days))
-        if self._day_shift is None:
+        if not self._has_begun:
             self._take_over(day, times[0])
         day += self._day_shift
         name = self._names.get("weight")
@@ -184,7 +184,8 @@ class StepSession(Session):
         return times, symbols
 
     def _take_over(self, day: float, time: float) -> None:
-        shift = self._day_shift = self._shift_for(day)
+        self._begin(day)
+        shift = self._day_shift
         due_now, recent = self._labels.pop("due", []), self._start.recent
         unseen = (recent[0][1], recent[0][2][0]) if recent else (math.inf, 0)
         for past_day, past_time, *labels in self._start.labels:

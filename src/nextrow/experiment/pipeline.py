@@ -104,7 +104,7 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
             updates,
             decision=folds.decision,
             metric=scorer.metric.name,
-            competition=experiment.competition and experiment.competition.slug,
+            competition=experiment.competition.slug if experiment.competition else None,
             first_live_day=plan.holdout and plan.holdout.first,
         )
         service = serve(bundle, scorer, span, score, experiment.goal.task, experiment.limit)

@@ -60,4 +60,6 @@ def data_of_run(folder: Path, bundle: Bundle, competition: Competition) -> Datas
             dataset = open_dataset(source, DataOptions(), competition, like(bundle))
             if dataset.store.fingerprint == store.fingerprint:
                 return dataset
-    return store and Dataset(replace(store, name=data["name"]), competition, Files())
+    return (
+        None if store is None else Dataset(replace(store, name=data["name"]), competition, Files())
+    )

@@ -83,7 +83,7 @@ def replay(
     rules = entered if entered and is_entry else rules_for(like(bundle), scoring, bundle.decision)
     rules = replace(rules, metric=scoring, decision=bundle.decision)
     if not is_entry:
-        rules = replace(rules, api=None, limit=entered and entered.limit)
+        rules = replace(rules, api=None, limit=entered.limit if entered else None)
     simulator = Simulator(dataset._replace(competition=rules), rows, out)
     # An API for single rows takes only answers, and another metric may need the scores too.
     if is_entry and entered and entered.api and scoring.name == entered.scoring.name:
@@ -134,7 +134,7 @@ def _through_api(bundle: Bundle, dataset: Dataset, rows: slice, simulator: Simul
         return answer
 
     outcome = play_function(predict, simulator)
-    score, unlearned = (np.concatenate(parts or [[]]) for parts in (scores, frozen))
+    score, unlearned = (np.concatenate(parts or [np.zeros(0)]) for parts in (scores, frozen))
     if np.isnan(unlearned).any():  # models that learn as a whole keep no frozen copy
         unlearned = play(bundle.frozen(), dataset.store, rows, timed=False).score
     return Played(score, outcome.answer, unlearned, np.zeros(0))

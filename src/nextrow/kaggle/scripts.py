@@ -36,6 +36,7 @@ def play_script(script: Path, simulator: Simulator) -> tuple[Outcome, dict[str, 
     api, slug = simulator.rules.api, simulator.rules.slug
     if api is None:
         raise SettingsError(f"{slug} has no API, so there is no kernel; use nextrow score")
+    contents: dict[str, Any]
     if isinstance(api, GatewayApi):
         contents = {api.server: _server_for(Gateway(simulator))}
         unfinished = f"never served the batches with {api.server}(predict).serve()"
