@@ -130,6 +130,8 @@ class StepSession(Session):
     def __init__(self, bundle: Bundle, *arguments: Any) -> None:
         super().__init__(bundle, *arguments)
         n_waited, unit = bundle.reveal or (1, "days")
+        self._pick = ColumnPicker(bundle.features, category_codes(bundle.schema))
+        self._wide = [bundle.features.index(name) for name in bundle.schema.get("wide", ())]
         self._by_step = unit == "steps"
         # The latest days or steps. The labels of the first are due before the next one.
         self._waiting: deque[Any] = deque([None] * n_waited, n_waited)
@@ -169,9 +171,18 @@ class StepSession(Session):
         is_weighted = self._bundle.schema.get("weight") != "1" and _has(rows, name)
         weights = _numbers(rows[name]) if is_weighted else 1.0
         self._show_labels(day, times[0])
-        self.score = self._stream.step(rows, day, times[0], symbols, weights)
+        self.score = self._stream.step(self._features(rows), day, times[0], symbols, weights)
         self.frozen = self._stream.frozen
         return self._bundle.decision.answers(self.score, weights)
+
+    def _features(self, rows: Any) -> np.ndarray:
+        """With no more digits than training saw, since one more could cross a tree's split."""
+        given = np.asarray(self._pick(rows))
+        rounded = given.astype(np.float32)
+        if self._wide:
+            rounded = rounded.astype(np.float64)
+            rounded[:, self._wide] = given[:, self._wide]
+        return rounded
 
     def _keys(self, rows: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         names, times, symbols = self._names, np.zeros(n_rows), np.zeros(n_rows, np.int64)
