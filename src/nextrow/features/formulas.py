@@ -35,10 +35,13 @@ class Formulas(Transform):
     ----------
     formulas : dict
         Each one's text, by name. They may use each other, and sets such as `alpha158()`.
+    drop : names
+        Columns that only the formulas need, and the model should not see.
     """
 
     kind = "formulas"
     formulas: dict[str, str] = Field(min_length=1)
+    drop: tuple[str, ...] = ()
 
     def fit(self, inputs: Inputs) -> Step:
         names, schema = [column.name for column in inputs.columns], inputs.schema
@@ -49,7 +52,7 @@ class Formulas(Transform):
         _check(plan, inputs)
         program = Program(len(names))
         added = program.add("formulas", INPUT, text=formulas_text(*arguments), raw=inputs.is_raw)
-        gone = {*map(column_key, plan.names)}
+        gone = {*map(column_key, (*self.drop, *plan.names))}
         kept = [j for j, name in enumerate(names) if column_key(name) not in gone]
         if kept:
             program.add("concat", INPUT if len(kept) == len(names) else program.take(kept), added)

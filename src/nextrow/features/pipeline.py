@@ -68,7 +68,8 @@ def _with_the_datas_own(transforms: Sequence[Transform], schema: Schema) -> list
     """Add what the data itself needs. Formulas that come first stay first, to read it as it is."""
     first = [*takewhile(lambda t: isinstance(t, Formulas | OwnFeatures), transforms)]
     rest, own = transforms[len(first) :], list[Transform]()
-    replaced = {column_key(name) for t in first for name in getattr(t, "formulas", ())}
+    written = [(*t.formulas, *t.drop) for t in first if isinstance(t, Formulas)]
+    replaced = {column_key(name) for names in written for name in names}
     gone = replaced | {*map(column_key, schema.inputs_only)}
     hidden = (name for name in schema.inputs_only if name in schema.features)
     if unwanted := tuple(name for name in hidden if column_key(name) not in replaced):
