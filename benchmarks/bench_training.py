@@ -37,14 +37,16 @@ def plain_torch(learner, training):
     import torch
     from torch import nn
 
-    from nextrow.models.torch.layers import ByteDropout
+    from nextrow.models.torch.layers import ByteDropout, NormalisedBlock, QuickLinear
 
     torch.manual_seed(training.seed)
     net = learner.build(training)
+    stock = {QuickLinear: nn.Linear, NormalisedBlock: nn.Sequential}
     for parent in net.modules():
         for name, child in parent.named_children():
             if isinstance(child, ByteDropout):
                 setattr(parent, name, nn.Dropout(learner.dropout))
+            child.__class__ = stock.get(type(child), type(child))
     X, y = torch.from_numpy(training.train.features), torch.from_numpy(training.train.targets)
     optimiser = torch.optim.Adam(net.parameters(), learner.learning_rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(
@@ -125,5 +127,5 @@ if __name__ == "__main__":
     else:
         print_machine()
         fast = cpu_has_bfloat16()
-        compare("torch", {"float32": (1.2,)} | ({"bfloat16": (2.5, 4)} if fast else {}))
+        compare("torch", {"float32": (2, 3)} | ({"bfloat16": (3.7, 5)} if fast else {}))
         compare("keras", {"float32": (1.5, 3)})

@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -20,6 +21,7 @@ def results(forward, module, x, upstream, bfloat16=False):
 @pytest.mark.parametrize(("slope", "dropout"), [(1, 0.25), (0.01, 0.25), (0.01, 0)])
 def test_the_fused_block_trains_as_the_stock_layers_do(slope, dropout, bfloat16, monkeypatch):
     monkeypatch.setattr(layers, "_MOST_THREADS_TO_FUSE", 1000)
+    monkeypatch.setattr(layers, "_random_bytes", lambda x: torch.tensor(layers._draws(*x.shape)))
     torch.manual_seed(0)
     block = layers.NormalisedBlock(37, slope, dropout)
     for values in block.parameters():
@@ -42,3 +44,11 @@ def test_the_quick_linear_layer_trains_as_the_stock_one_does(bias, monkeypatch):
     quick, stock = (results(kind.forward, *parts) for kind in (layers.QuickLinear, nn.Linear))
     assert "OneDNN" in quick[0].grad_fn.name()
     torch.testing.assert_close(quick, stock)
+
+
+def test_the_fused_block_drops_its_share_afresh():
+    torch.manual_seed(0)
+    first, second = (layers._draws(2000, 50) < 64 for _ in range(2))
+    assert first.mean() == pytest.approx(0.25, abs=0.005)
+    for other in (second, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015

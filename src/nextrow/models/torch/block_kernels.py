@@ -57,6 +57,16 @@ def _gain(y: float, slope: float, boost: float) -> float:
 
 
 @entry_kernel
+def fill_at_random(words: np.ndarray, seed: int) -> None:
+    """SplitMix64, whose words do not wait for each other."""
+    for i in range(len(words)):
+        word = np.uint64(seed) + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15)
+        word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        words[i] = word ^ (word >> np.uint64(31))
+
+
+@entry_kernel
 def forward(
     x: np.ndarray,
     random: np.ndarray,

@@ -102,6 +102,13 @@ def _array(tensor: Tensor) -> np.ndarray:
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
+def _draws(n_rows: int, width: int) -> np.ndarray:
+    """Random bytes from Torch's seed, quicker again than `_random_bytes`."""
+    words = np.empty(-(-n_rows * width // 8), np.uint64)
+    block_kernels.fill_at_random(words, int(torch.randint(2**62, ())))
+    return words.view(np.uint8)[: n_rows * width].reshape(n_rows, width)
+
+
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -121,7 +128,7 @@ class _Fused(torch.autograd.Function):
         context.work = np.zeros((7, width), np.float32)
         parameters = tuple(map(_array, (gamma, beta, norm.running_mean, norm.running_var)))
         block_kernels.forward(
-            _array(x), _array(_random_bytes(x)), parameters, context.settings, n_dropped,
+            _array(x), _draws(*x.shape), parameters, context.settings, n_dropped,
             context.work, np.zeros((2, width)), _array(y),
         )  # fmt: skip
         context.save_for_backward(x, y)

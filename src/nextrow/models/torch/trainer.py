@@ -46,33 +46,35 @@ class TorchTrainer(Trainer):
             cpu_has_bfloat16() if self._device == "cpu" else torch.cuda.is_bf16_supported(False)
         )
         self._bfloat16 = bfloat16 and capable
-        self.net = _built(learner, training).to(self._device)
+        self.net = _built(learner, training).to(self._device).train()
         self._optimiser = torch.optim.AdamW(
             self.net.parameters(), weight_decay=learner.weight_decay, fused=True
         )
 
     def step(self, batch: Examples, learning_rate: float, gains: np.ndarray | None = None) -> float:
-        learner, net = self._learner, self.net.train()
+        learner, net = self._learner, self._in_mode(training=True)
         features, targets, weights = map(self._tensor, batch[:3])
         with torch.autocast(self._device, torch.bfloat16, enabled=self._bfloat16):
             row_losses = learner.loss(net, features, targets, self._task)
             require_one_loss_a_row(tuple(row_losses.shape), len(weights))
             loss = (row_losses * weights).mean()
             # Daily profits are those of the net as it will be served, without dropout.
-            logits = None if gains is None else net.eval()(features)
+            logits = None if gains is None else self._in_mode(training=False)(features)
         if learner.fine_tuning and logits is not None:
             loss = learner.fine_tuning.loss(torch, logits.float(), self._tensor(gains), loss)
-        self._optimiser.zero_grad()
+        (group,) = self._optimiser.param_groups
+        for weights in group["params"]:
+            weights.grad = None
         loss.backward()
         if learner.clip_norm:
-            torch.nn.utils.clip_grad_norm_(net.parameters(), learner.clip_norm)
-        self._optimiser.param_groups[0]["lr"] = learning_rate
+            torch.nn.utils.clip_grad_norm_(group["params"], learner.clip_norm, foreach=True)
+        group["lr"] = learning_rate
         self._optimiser.step()
         return loss.item()
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         with torch.no_grad():
-            return self.net.eval()(self._tensor(features.copy())).cpu().numpy()
+            return self._in_mode(training=False)(self._tensor(features.copy())).cpu().numpy()
 
     def snapshot(self) -> list[np.ndarray]:
         return [tensor.cpu().numpy().copy() for tensor in self.net.state_dict().values()]
@@ -97,6 +99,10 @@ class TorchTrainer(Trainer):
 
     def export(self) -> Program:
         return torch_program(self.net, self._n_features)
+
+    def _in_mode(self, *, training: bool) -> torch.nn.Module:
+        # Setting it walks through every layer, which shows in a small net's step.
+        return self.net if self.net.training == training else self.net.train(training)
 
     def _tensor(self, values: Any) -> torch.Tensor:
         return torch.from_numpy(values).to(self._device)
