@@ -5,7 +5,7 @@ feature can name one.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -68,10 +68,10 @@ class ForwardReturns(Table):
     def place(self, line: int) -> str:
         return self._table.place(line)
 
-    def _raw_batches(self, wanted: Wanted, matrix: Sequence[str]) -> Iterator[Batch]:
+    def _raw_batches(self, wanted: Wanted) -> Iterator[Batch]:
         real = {name: kind for name, kind in wanted.items() if name not in self._labels}
         made, start = [name for name in wanted if name in self._labels], 0
-        for batch in self._table._raw_batches(real or {self.columns[0]: None}, matrix):
+        for batch in self._table._raw_batches(real or {self.columns[0]: None}):
             labels = self._rows[made].slice(start, len(batch.lines)) if made else []
             start += len(batch.lines)
             yield batch._replace(frame=batch.frame.with_columns(labels) if real else labels)
