@@ -66,6 +66,24 @@ def test_when_one_member_is_too_many_it_passes_on_the_rest(capsys):
     assert "passing on all further rows" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("member_seconds", "n_left"), [(0.5, 4), (5.0, 1)])
+def test_rare_slow_updates_count(capsys, member_seconds, n_left):
+    """Each of 20 days has an update, which the readings of the pace would take for one wait."""
+    now = [0.0]
+    clock = Clock([member(f"net {i}") for i in range(10)], N_ROWS, LIMIT, 0.0, lambda: now[0], 60)
+    assert clock.most_update_seconds == 36
+    for row in range(N_ROWS):
+        now[0] += 0.002
+        clock.start()
+        is_due = row % 1000 == 999 and clock.most_update_seconds
+        seconds = member_seconds * min(len(clock.active), 10 if n_left > 1 else 2) * bool(is_due)
+        now[0] += seconds
+        clock.stop(1, seconds)
+    assert now[0] < 0.95 * LIMIT
+    assert clock.n_fewest <= n_left
+    assert ("no further updates" in capsys.readouterr().out) == (n_left == 1)
+
+
 def test_shedding_keeps_the_families_and_a_member_for_each_regime():
     members = [member("", family, "regular") for family in "aaab"] + [member("", "c", "busy")]
     assert shedding_order(members) == [[0, 1, 2, 3, 4], [0, 1, 3, 4], [0, 3, 4], [0, 4]]

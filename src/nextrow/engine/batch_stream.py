@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import math
 from functools import partial
-from time import monotonic
 from typing import Any, Mapping, NamedTuple
 
 import numpy as np
@@ -45,8 +44,6 @@ class BatchStream:
         models are updated that would double the work, so it is NaN; serve `bundle.frozen()` for it.
     tutor : Tutor or None
         What updates the whole models, if they are.
-    update_seconds : float
-        How long those updates have taken in all.
     is_learning : bool
         While it is false, the rows that are answered will teach the updates nothing.
     reads_labels : bool
@@ -63,7 +60,7 @@ class BatchStream:
         updates: Updates | Tutor | None,
         after: BatchStream | None,
     ) -> None:
-        self._machine, self._heads, self.update_seconds = Machine(tables), heads, 0.0
+        self._machine, self._heads = Machine(tables), heads
         self._updates = updates if isinstance(updates, Updates) else None
         self.tutor = updates if isinstance(updates, Tutor) else None
         self._reveal = Reveal(*schema["reveal"]) if schema["reveal"] else None
@@ -208,13 +205,6 @@ class BatchStream:
             if self._updates:
                 self._machine.state[head.weights] = self._evidence[i].solve(self._updates.ridge)
 
-    def _teach(self, tutor: Tutor, unfinished_day: float) -> None:
-        began = monotonic()
-        tables = tutor.teach(unfinished_day)
-        if tables:
-            self._machine.use(tables)
-        self.update_seconds += monotonic() - began
-
     def _advance(self, run: Any, features: Any, date: float, time: Any, symbol: Any) -> Any:
         times = np.full(len(symbol), time, np.float64)
         if len(times) == 0:
@@ -237,7 +227,7 @@ class BatchStream:
             self._set_weights()
         # The tutor waits for whole days, whose last labels may come some steps into the next.
         if self.tutor:
-            self._teach(self.tutor, min(date, self._waiting.first_date))
+            self.tutor.teach(min(date, self._waiting.first_date), self._machine)
         result = run(self._pick(features), np.full(len(times), date), times, self.symbols(symbol))
         self._latest, self._has_labels = (date, times[-1]), False
         self._timetable.add(date, times)

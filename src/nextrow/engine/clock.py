@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter, deque
 from typing import Callable, NamedTuple, Sequence
@@ -12,6 +13,8 @@ from .ensemble import Member
 # would then end before the second. The gap keeps them from going to and fro.
 _SHED_AT, _RETURN_AT, _LAST_RESORT = 0.9, 0.85, 0.97
 _READING, _WORTH_SAVING = 0.002, 0.01
+# The share of a call's limit that its updates may take, before the rest of them are dropped.
+UPDATES_SHARE_OF_CALL = 0.6
 # The pace is that of the latest readings without the slowest, which may hold a single wait.
 _N_READINGS, _N_IGNORED = 6, 2
 
@@ -31,6 +34,8 @@ class Clock:
         The size of the hidden test, which need only be roughly right, and its time limit.
     began : float
         What `now` gave when the kernel started.
+    call_seconds : float, optional
+        The limit for one call.
 
     Attributes
     ----------
@@ -38,6 +43,8 @@ class Clock:
         The members to serve.
     is_passing : bool
         Whether there is no time for any member.
+    most_update_seconds : float
+        What one call may spend on updating whole models. It is 0 once they must stop.
     """
 
     def __init__(
@@ -47,6 +54,7 @@ class Clock:
         limit_seconds: float,
         began: float,
         now: Callable[[], float] = time.monotonic,
+        call_seconds: float | None = None,
     ) -> None:
         self._members, self._n_rows, self._limit = members, n_rows, limit_seconds
         self._began, self._now = began, now
@@ -56,14 +64,21 @@ class Clock:
         self._choices = shedding_order(members)
         self.active = self._choices[0]
         self.is_passing, self.n_done, self.n_fewest = False, 0, len(members)
+        self.most_update_seconds = UPDATES_SHARE_OF_CALL * (call_seconds or math.inf)
+        # Updates are rare and slow, so no reading shows them. Their seconds, for a unit of cost.
+        self._updating = 0.0
 
     def start(self) -> None:
         """Our own work on a step begins."""
         self._started = self._now()
 
-    def stop(self, n_rows: int) -> bool:
-        """It has ended. Returns whether `active` has changed."""
+    def stop(self, n_rows: int, update_seconds: float = 0.0) -> bool:
+        """It has ended, with so long spent on updates. Returns whether `active` has changed."""
         now = self._now()
+        if update_seconds:
+            self._updating += update_seconds / _cost(self._members, self.active)
+            self._started += update_seconds
+            self._reading_began += update_seconds
         self.n_done += n_rows
         self._n_read += n_rows
         self._own += now - self._started
@@ -79,8 +94,10 @@ class Clock:
         n_read, own, outside = map(sum, zip(*by_pace[:-_N_IGNORED]))
         # The number of rows is only roughly known, so some are always expected to be left.
         scale = max(self._n_rows - self.n_done, 0.02 * self._n_rows) / n_read
-        own_left, unavoidable = scale * own, elapsed + scale * outside
-        projected, cost = unavoidable + own_left, _cost(self._members, self.active)
+        cost = _cost(self._members, self.active)
+        updating = self._updating * cost * n_read / self.n_done
+        own_left, unavoidable = scale * (own + updating), elapsed + scale * outside
+        projected = unavoidable + own_left
 
         choices = self._choices
 
@@ -99,7 +116,11 @@ class Clock:
         kept = affordable(_SHED_AT)
         if len(kept) < len(self.active):
             return self._serve(kept, projected)
-        if elapsed > self._limit / 2 and unavoidable > _LAST_RESORT * self._limit:
+        # Updates gain more than further members do, so they are the last to go.
+        if updating:
+            self.most_update_seconds = self._updating = 0.0
+            self._log(projected, "making no further updates")
+        elif elapsed > self._limit / 2 and unavoidable > _LAST_RESORT * self._limit:
             self.is_passing = True
             self._log(projected, "passing on all further rows")
         return False

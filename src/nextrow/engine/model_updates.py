@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-import time
 from contextlib import contextmanager
+from time import perf_counter
 from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
@@ -14,6 +14,7 @@ from .ensemble import Member
 from .gradients import has_gradients
 from .lessons import DroppedUpdate, Lesson, Objective
 from .lowering import Tables
+from .machine import Machine
 from .net_updates import GradientSteps, NetUpdater
 from .online import Updates
 from .program import Program
@@ -21,6 +22,7 @@ from .tree_updates import Refits, TreeUpdater, has_trees
 
 # Days of fewer labelled rows than this are learned from together.
 _LEAST_ROWS = 100
+_LARGEST = float(np.finfo(np.float32).max)
 _PARTS = {"steps": GradientSteps, "refits": Refits, "objective": Objective}
 
 
@@ -66,7 +68,9 @@ class Tutor:
     updaters : dict
         Each member as it is now. That of one which is not served is kept, as it may come back.
     most_seconds : float
-        What is not done so long after an update began is dropped.
+        What is not done so long after an update began is dropped. With 0, none begins.
+    seconds : float
+        The time that updates have taken.
     n_dropped : int
         Each is also printed, unless it `is_quiet`.
     """
@@ -84,6 +88,7 @@ class Tutor:
         self._n_labelled = 0
         self.updaters: dict[int, NetUpdater | TreeUpdater] = {}
         self.most_seconds, self.n_dropped, self.is_quiet = math.inf, 0, False
+        self.seconds = 0.0
         # Now, since a step has a deadline and starting up has far more time.
         for i in inputs:
             with self._dropping("the trial of an update"):
@@ -102,38 +107,39 @@ class Tutor:
     def add(self, facts: np.ndarray, outputs: np.ndarray, label: np.ndarray) -> None:
         """Rows whose labels are as known as they will be: their day, time, symbol and weight."""
         day, time, symbol, weight = facts.T.copy()
-        is_usable = (weight > 0) & np.isfinite(weight + label)
-        weight, label = np.where(is_usable, [weight, label], 0.0)
+        is_usable = (weight > 0) & (np.abs(weight) + np.abs(label) < _LARGEST)
+        # Kaggle sends float32, and a further digit could tip a refit's choice of a split.
+        weight, label = np.where(is_usable, [weight, label], 0).astype(np.float32).astype(float)
         if self._parts and not self._n_labelled and self._parts[0].day[0] < day[0]:
             self._parts = []  # days that taught nothing
         self._parts.append(Lesson(outputs.copy(), day, time, symbol, weight, label))
         self._n_labelled += np.count_nonzero(is_usable)
 
-    def teach(self, unfinished_day: float) -> Tables | None:
-        """Learn from the days before this one, and give new tables if any member has changed."""
+    def teach(self, unfinished_day: float, machine: Machine) -> None:
+        """Learn from the days before this one, and have the machine serve what was learned."""
         if self._n_labelled < _LEAST_ROWS or self._parts[0].day[0] >= unfinished_day:
-            return None
+            return
         done = [part for part in self._parts if part.day[0] < unfinished_day]
         n_labelled = sum(np.count_nonzero(part.weight) for part in done)
         if n_labelled < _LEAST_ROWS:
-            return None
+            return
         self._parts, self._n_labelled = self._parts[len(done) :], self._n_labelled - n_labelled
-        deadline, day, has_changed = time.monotonic() + self.most_seconds, done[-1].day[0], False
+        began, day, has_changed = perf_counter(), done[-1].day[0], False
 
         def check_time() -> None:
-            if time.monotonic() > deadline:
+            if perf_counter() - began > self.most_seconds:
                 raise DroppedUpdate(f"the day's updates took over {self.most_seconds:.0f} s")
 
-        for i, columns in self._inputs.items():
+        for i, columns in self._inputs.items() if self.most_seconds else ():
             with self._dropping(f"the update of {self._members[i].name} from day {day:.0f}"):
                 lesson = Lesson.joined([p._replace(inputs=p.inputs[:, columns]) for p in done])
                 before = self.updaters.setdefault(i, self._new_updater(self._members[i]))
                 self.updaters[i] = before.taught(lesson, check_time)
                 has_changed |= self.updaters[i].model is not before.model
-        tables = None
-        with self._dropping(f"the updates from day {day:.0f}"):
-            tables = self.tables() if has_changed else None
-        return tables
+        if has_changed:
+            with self._dropping(f"the updates from day {day:.0f}"):
+                machine.use(self.tables())
+        self.seconds += perf_counter() - began
 
     @contextmanager
     def _dropping(self, what: str) -> Iterator[None]:

@@ -76,9 +76,12 @@ class Session:
         clock = self._clock
         if clock is None:
             return self._answer(rows)
+        tutor = getattr(self._stream, "tutor", None)
+        if tutor:
+            tutor.most_seconds, tutor.seconds = clock.most_update_seconds, 0.0
         clock.start()
         answers = self._pass(rows) if clock.is_passing else self._answer(rows)
-        if clock.stop(len(answers)):
+        if clock.stop(len(answers), tutor.seconds if tutor else 0.0):
             self._stream = self._bundle.new_stream(clock.active, after=self._stream)
         return answers
 

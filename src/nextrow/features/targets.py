@@ -12,6 +12,7 @@ from nextrow.datasets.scored_rows import scored_rows
 from nextrow.datasets.store import DayStore, release
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
+from nextrow.features.sums_ahead import SumAhead
 from nextrow.metrics.correlations import ranks_in_steps
 from nextrow.settings import Settings
 
@@ -43,6 +44,8 @@ class Targets(Settings):
         Above 0, a label is sigmoid(return / (softness x its standard deviation)).
     ranked : bool
         Learn each label's rank within its step, centred and on the label's own scale.
+    ahead : list of SumAhead
+        Further auxiliary targets, each a label at a longer horizon.
     """
 
     returns: tuple[str, ...] | None = Field(default=None, min_length=1)
@@ -50,6 +53,7 @@ class Targets(Settings):
     n_denoised: int = Field(default=0, ge=0, le=2)
     softness: float = Field(default=0.0, ge=0)
     ranked: bool = False
+    ahead: tuple[SumAhead, ...] = ()
 
     def fit(
         self,
@@ -79,8 +83,10 @@ class Targets(Settings):
         mixing = np.transpose(mixes)
         spread = (returns @ mixing).std(axis=0).clip(1e-30)
 
+        ahead = self.ahead * (with_auxiliary and task == "regression")
+
         def targets_of(rows: np.ndarray) -> np.ndarray:
-            targets = np.empty((len(rows), len(mixes)), np.float32)
+            targets = np.empty((len(rows), len(mixes) + len(ahead)), np.float32)
             for part in _whole_days(store.date[rows]):
                 values = completed(store.returns[rows[part]]) @ mixing
                 if self.ranked:
@@ -89,7 +95,7 @@ class Targets(Settings):
                     values = (
                         expit(values / (self.softness * spread)) if self.softness else values > 0
                     )
-                targets[part] = values
+                targets[part] = np.column_stack([values, *(a.of(store, rows[part]) for a in ahead)])
             release(store.returns)
             return targets
 

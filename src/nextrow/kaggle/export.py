@@ -94,7 +94,7 @@ def export_kernel(
     with tempfile.TemporaryDirectory() as temporary:
         scratch, dataset = Path(temporary), Path(temporary, "dataset")
         past, stage = _datasets(bundle, folder, entered, history, data, cold, days, scratch)
-        rows = last_days(stage.store) if days is None else rows_of_days(stage.store, days)
+        rows = last_days(stage.store, bundle) if days is None else rows_of_days(stage.store, days)
         shipped = [(past or stage).files.path(file) for file in api.ships]
         checksum = write_dataset(dataset, bundle, dataset_id, shipped)
         state = (

@@ -20,6 +20,7 @@ from nextrow.competitions.opening import Dataset
 from nextrow.datasets.playback import play
 from nextrow.datasets.store import DayStore, read_store
 from nextrow.engine.bundle import Bundle
+from nextrow.engine.clock import UPDATES_SHARE_OF_CALL
 from nextrow.engine.errors import NextrowError, ParityError
 from nextrow.kaggle.scripts import play_script
 from nextrow.kaggle.simulator import Simulator
@@ -60,10 +61,15 @@ class _Task(NamedTuple):
     forbidden: set[str]
 
 
-def last_days(store: DayStore) -> slice:
-    """The rows that are rehearsed on, unless others are chosen."""
+def last_days(store: DayStore, bundle: Bundle) -> slice:
+    """The rows that are rehearsed on, unless others are chosen. They hold an update of each kind."""
+    refits = getattr(bundle.updates, "refits", None)
+    n_waited = (
+        bundle.reveal.n if bundle.updates and bundle.reveal and bundle.reveal.unit == "days" else 0
+    )
+    n_days = max(_LEAST_DAYS, n_waited + 1 + (refits.every if refits else 0))
     starts = store.step_starts if store.schema.in_steps else range(len(store) + 1)
-    first_day = min(store.days[-_LEAST_DAYS:][0], store.date[starts[-_LEAST_STEPS - 1 :][0]])
+    first_day = min(store.days[-n_days:][0], store.date[starts[-_LEAST_STEPS - 1 :][0]])
     return store.rows(first_day, store.days[-1])
 
 
@@ -100,6 +106,13 @@ def rehearse(
         figures["n_trades"] = int(found.sum())
     rehearsal = Rehearsal(data=Path(store.name).name, n_rows=n_rows, **figures)
     require_in_time(rehearsal, competition.limit)
+
+    most_seconds = UPDATES_SHARE_OF_CALL * getattr(competition.api, "call_seconds", np.inf)
+    if bundle.updates and (slowest := (rehearsal.latency.slowest_us or 0) / 1e6) > most_seconds:
+        raise NextrowError(
+            f"a day's updates take {slowest:.0f} s or more, and the kernel drops what is not done in "
+            f"{most_seconds:g} s; use fewer or smaller members, or fewer online.n_steps"
+        )
 
     wanted = play(bundle, store, rows, timed=False).answer
     # The updates' sums may be shared among threads in another way.
