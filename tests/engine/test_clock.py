@@ -66,17 +66,20 @@ def test_when_one_member_is_too_many_it_passes_on_the_rest(capsys):
     assert "passing on all further rows" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("member_seconds", "n_left"), [(0.5, 4), (5.0, 1)])
-def test_rare_slow_updates_count(capsys, member_seconds, n_left):
-    """Each of 20 days has an update, which the readings of the pace would take for one wait."""
+@pytest.mark.parametrize(
+    ("day_rows", "api_seconds", "member_seconds", "n_left"),
+    [(1000, 2e-3, 0.5, 4), (100, 1e-6, 0.1, 4), (100, 1e-6, 1.0, 1)],
+)
+def test_updates_count_however_rare(capsys, day_rows, api_seconds, member_seconds, n_left):
+    """The readings of the pace would take a rare one for a single wait."""
     now = [0.0]
     clock = Clock([member(f"net {i}") for i in range(10)], N_ROWS, LIMIT, 0.0, lambda: now[0], 60)
     assert clock.most_update_seconds == 36
     for row in range(N_ROWS):
-        now[0] += 0.002
+        now[0] += api_seconds
         clock.start()
-        is_due = row % 1000 == 999 and clock.most_update_seconds
-        seconds = member_seconds * min(len(clock.active), 10 if n_left > 1 else 2) * bool(is_due)
+        is_due = (row + 1) % day_rows == 0 and clock.most_update_seconds
+        seconds = member_seconds * len(clock.active) * bool(is_due)
         now[0] += seconds
         clock.stop(1, seconds)
     assert now[0] < 0.95 * LIMIT

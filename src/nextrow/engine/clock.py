@@ -60,7 +60,7 @@ class Clock:
         self._began, self._now = began, now
         self._readings: deque[_Reading] = deque(maxlen=_N_READINGS)
         self._started = self._reading_began = now()
-        self._n_read, self._own = 0, 0.0
+        self._n_read, self._own, self._not_read = 0, 0.0, 0.0
         self._choices = shedding_order(members)
         self.active = self._choices[0]
         self.is_passing, self.n_done, self.n_fewest = False, 0, len(members)
@@ -78,15 +78,17 @@ class Clock:
         if update_seconds:
             self._updating += update_seconds / _cost(self._members, self.active)
             self._started += update_seconds
-            self._reading_began += update_seconds
+            self._not_read += update_seconds
         self.n_done += n_rows
         self._n_read += n_rows
         self._own += now - self._started
         seconds = now - self._reading_began
         if seconds < _READING * self._limit or self.is_passing or not self._n_read:
             return False
-        self._readings.append(_Reading(self._n_read, self._own, seconds - self._own))
-        self._reading_began, self._n_read, self._own = now, 0, 0.0
+        self._readings.append(
+            _Reading(self._n_read, self._own, seconds - self._own - self._not_read)
+        )
+        self._reading_began, self._n_read, self._own, self._not_read = now, 0, 0.0, 0.0
         return len(self._readings) == _N_READINGS and self._plan(now - self._began)
 
     def _plan(self, elapsed: float) -> bool:

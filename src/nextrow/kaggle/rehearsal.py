@@ -62,7 +62,7 @@ class _Task(NamedTuple):
 
 
 def last_days(store: DayStore, bundle: Bundle) -> slice:
-    """The rows that are rehearsed on, unless others are chosen. They hold an update of each kind."""
+    """The rows that are rehearsed on by default. They hold an update of each kind."""
     refits = getattr(bundle.updates, "refits", None)
     n_waited = (
         bundle.reveal.n if bundle.updates and bundle.reveal and bundle.reveal.unit == "days" else 0
@@ -110,8 +110,8 @@ def rehearse(
     most_seconds = UPDATES_SHARE_OF_CALL * getattr(competition.api, "call_seconds", np.inf)
     if bundle.updates and (slowest := (rehearsal.latency.slowest_us or 0) / 1e6) > most_seconds:
         raise NextrowError(
-            f"a day's updates take {slowest:.0f} s or more, and the kernel drops what is not done in "
-            f"{most_seconds:g} s; use fewer or smaller members, or fewer online.n_steps"
+            f"a day's updates take {slowest:.0f} s or more, and the kernel drops what is not done "
+            f"in {most_seconds:g} s; use fewer or smaller members, or fewer online.n_steps"
         )
 
     wanted = play(bundle, store, rows, timed=False).answer
