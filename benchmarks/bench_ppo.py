@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from nextrow.studies import trader
 from nextrow.studies.trader.nets import Encoder
-from nextrow.studies.trader.ppo import Trainer
+from nextrow.studies.trader.ppo import PpoTrainer
 
 CONFIG = trader.TraderConfig()
 NET, OURS = CONFIG.net, CONFIG.ppo
@@ -48,7 +48,7 @@ def stable_baselines(make_env, **policy):
 
 
 def ours(n_rollouts):
-    trainer = Trainer(stretch, CONFIG.changed({"ppo.n_rollouts": n_rollouts}), seed=0)
+    trainer = PpoTrainer(stretch, CONFIG.changed({"ppo.n_rollouts": n_rollouts}), seed=0)
     return trainer.iterate, N_TRADES * n_rollouts, [trainer.actor, trainer.critic]
 
 

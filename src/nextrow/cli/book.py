@@ -1,23 +1,23 @@
 """The `nextrow book` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from nextrow.cli.options import DateOrder, Decimal, Sets, Symbol
+from nextrow.cli.study_options import INSTRUMENT, LEARNING, SETS, Vary, study_command
 from nextrow.studies import book
 
 app = typer.Typer(
     help="Order-book timing: from raw events to a backtest after costs.", no_args_is_help=True
 )
 
-Events = Annotated[Path, Argument(help="Gemini, Bitstamp, Databento MBO or LOBSTER events.")]
+Events = Annotated[Path, Argument(help="Gemini, Bitstamp, Databento, Tardis or LOBSTER events.")]
 EventsOrBars = Annotated[Path, Argument(help="Events, or the bars that `features` made of them.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings; see docs/book.md.")]
-Workers = Annotated[int | None, Option(help="Folds at once.", show_default="one a core")]
+Model = Annotated[str | None, Option(help="Any learner's kind.", show_default="lightgbm")]
 
 
 @app.command()
@@ -40,60 +40,28 @@ def synth(
 
 
 @app.command()
-def features(
-    events: Events,
-    out: Out = Path("models/book-features"),
-    config: Config = None,
-    overrides: Sets = None,
-    symbol: Symbol = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-) -> None:
+@study_command({"config": Config} | SETS | INSTRUMENT)
+def features(events: Events, out: Out = Path("models/book-features"), **options: Any) -> Any:
     """Rebuild the book, and write one-second bars with their features."""
-    result = book.build_features(
-        events, out, config=config, overrides=overrides or (),
-        symbol=symbol, decimal=decimal, date_order=date_order,
-    )  # fmt: skip
-    print(result)
+    return book.build_features(events, out, **options)
 
 
 @app.command()
-def backtest(
-    events: EventsOrBars,
-    out: Out = Path("models/book-backtest"),
-    config: Config = None,
-    overrides: Sets = None,
-    workers: Workers = None,
-    symbol: Symbol = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-) -> None:
+@study_command({"config": Config, "model": Model} | LEARNING | INSTRUMENT)
+def backtest(events: EventsOrBars, out: Out = Path("models/book-backtest"), **options: Any) -> Any:
     """Forecast the mid on purged walk-forward folds, and trade the forecasts after costs."""
-    result = book.backtest(
-        events, out, config=config, overrides=overrides or (), workers=workers,
-        symbol=symbol, decimal=decimal, date_order=date_order,
-    )  # fmt: skip
-    print(result)
+    return book.backtest(events, out, **options)
 
 
 @app.command()
+@study_command({"config": Config, "model": Model, "vary": Vary} | LEARNING | INSTRUMENT)
 def search(
     events: EventsOrBars,
     out: Out = Path("models/book-search"),
     trials: Annotated[int, Option(help="In all; the same --out goes on from its history.")] = 20,
     sampler: Annotated[str, Option(help="optuna or random.")] = "optuna",
     holdout: Annotated[float, Option(help="The last share of the time, left untouched.")] = 0.25,
-    config: Config = None,
-    overrides: Sets = None,
-    workers: Workers = None,
-    symbol: Symbol = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-) -> None:
+    **options: Any,
+) -> Any:
     """Search the model and the thresholds, and report on a last period that no trial saw."""
-    result = book.search(
-        events, out, trials=trials, sampler=sampler, holdout=holdout, config=config,
-        overrides=overrides or (), workers=workers,
-        symbol=symbol, decimal=decimal, date_order=date_order,
-    )  # fmt: skip
-    print(result)
+    return book.search(events, out, trials=trials, sampler=sampler, holdout=holdout, **options)

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from nextrow.cli.options import READING, Decimal, in_panel
+from nextrow.cli.options import READING, in_panel
+from nextrow.cli.study_options import LEARNING, TEXT, Vary, study_command
 from nextrow.studies import eras
 
 app = typer.Typer(help="Era tournaments, such as Numerai's.", no_args_is_help=True)
@@ -14,28 +15,30 @@ app = typer.Typer(help="Era tournaments, such as Numerai's.", no_args_is_help=Tr
 _METHOD = "The method (0 skips a step)"
 
 Out = Annotated[Path, Option(help="A folder for the results.")]
-Against = Annotated[
-    list[Path] | None, Option(help="Another submission, for originality. May be repeated.")
-]
-MetaModel = Annotated[
-    Path | None, Option(help="The meta model's predictions for MMC, or the benchmark models'.")
-]
-Benchmark = Annotated[
-    str | None, Option(help="Which column of --meta-model.", show_default="the target's")
-]
-Neutralizers = Annotated[
-    Path | None, Option(help="Version 6's neutralisers.", show_default="beside the tournament")
-]
-Target = Annotated[
-    str | None, in_panel(READING, "The target column.", "target, or the first target_*")
-]
-Features = Annotated[
-    str | None,
-    in_panel(READING, "Columns, patterns or a set such as small, parted by commas.", "feature*"),
-]
+_JUDGING = TEXT | {
+    "against": Annotated[
+        list[Path] | None, Option(help="Another submission, for originality. May be repeated.")
+    ],
+    "meta_model": Annotated[
+        Path | None, Option(help="The meta model's predictions for MMC, or the benchmark models'.")
+    ],
+    "benchmark": Annotated[
+        str | None, Option(help="Which column of --meta-model.", show_default="the target's")
+    ],
+    "neutralizers": Annotated[
+        Path | None, Option(help="Version 6's neutralisers.", show_default="beside the tournament")
+    ],
+    "target": Annotated[
+        str | None, in_panel(READING, "The target column.", "target, or the first target_*")
+    ],
+    "features": Annotated[
+        str | None, in_panel(READING, "Columns, patterns or a set such as small.", "feature*")
+    ],
+}
 
 
 @app.command()
+@study_command(_JUDGING | LEARNING | {"vary": Vary})
 def run(
     train: Annotated[Path, Argument(help="The training file, or one file with both parts.")],
     tournament: Annotated[
@@ -45,13 +48,6 @@ def run(
     model: Annotated[
         str, Option(help="Or logistic, or any core learner, such as lightgbm or tabm.")
     ] = "sigmoid_net",
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model.")
-    ] = None,
-    against: Against = None,
-    meta_model: MetaModel = None,
-    benchmark: Benchmark = None,
-    neutralizers: Neutralizers = None,
     parquet: Annotated[bool, Option("--parquet", help="Write submission.parquet instead.")] = False,
     terms: Annotated[int, in_panel(_METHOD, "The most squares, cubes and products to add.")] = 17,
     keep_above: Annotated[
@@ -69,48 +65,34 @@ def run(
     stop_share: Annotated[
         float, in_panel(_METHOD, "The share of training eras for early stopping.")
     ] = 0.25,
+    trials: Annotated[int, in_panel(_METHOD, "Settings of the model to try on those eras.")] = 0,
     seed: int = 0,
-    target: Target = None,
-    features: Features = None,
-    decimal: Decimal = None,
-) -> None:
+    **options: Any,
+) -> Any:
     """Train on a tournament's eras, and write submission.csv and a report."""
-    reading: dict[str, Any] = {"target": target, "features": features, "decimal": decimal}
-    result = eras.run(
-        train, *(tournament or ()), out=out, model=model, overrides=overrides or (),
-        against=against, meta_model=meta_model, parquet=parquet, terms=terms, keep_above=keep_above,
-        neighbours=neighbours, worst_eras=worst_eras, gap=gap, stop_share=stop_share, seed=seed,
-        benchmark=benchmark, neutralizers=neutralizers, **reading,
+    return eras.run(
+        train, *(tournament or ()), out=out, model=model, parquet=parquet, terms=terms,
+        keep_above=keep_above, neighbours=neighbours, worst_eras=worst_eras, gap=gap,
+        stop_share=stop_share, trials=trials, seed=seed, **options,
     )  # fmt: skip
-    print(result)
 
 
 @app.command()
+@study_command(_JUDGING)
 def check(
     submission: Annotated[Path, Argument(help="A table of id, and probability or prediction.")],
     tournament: Annotated[list[Path], Argument(help="The tournament's file or files.")],
     train: Annotated[
         Path | None, Option(help="The training file, for the clusters of concordance.")
     ] = None,
-    against: Against = None,
-    meta_model: MetaModel = None,
-    benchmark: Benchmark = None,
-    neutralizers: Neutralizers = None,
     from_era: Annotated[
         str | None, Option(help="Score only the validation eras from this one on.")
     ] = None,
     out: Out = Path("models/eras-check"),
-    target: Target = None,
-    features: Features = None,
-    decimal: Decimal = None,
-) -> None:
+    **options: Any,
+) -> Any:
     """Judge any submission by the 2017 criteria and by today's scores."""
-    reading: dict[str, Any] = {"target": target, "features": features, "decimal": decimal}
-    result = eras.check(
-        submission, *tournament, train=train, against=against, meta_model=meta_model,
-        benchmark=benchmark, neutralizers=neutralizers, from_era=from_era, out=out, **reading,
-    )  # fmt: skip
-    print(result)
+    return eras.check(submission, *tournament, train=train, from_era=from_era, out=out, **options)
 
 
 @app.command()

@@ -3,12 +3,13 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from nextrow.cli.options import READING, AsJson, DateOrder, Decimal, Sets, Symbol, in_panel
+from nextrow.cli.options import READING, AsJson, Sets, in_panel
+from nextrow.cli.study_options import INSTRUMENT, JOBS, study_command
 
 app = typer.Typer(help="A Transformer trained by PPO, beside its baselines.", no_args_is_help=True)
 
@@ -36,6 +37,7 @@ def synth(
 
 
 @app.command()
+@study_command({"spread": Spread} | INSTRUMENT | JOBS)
 def train(
     ticks: Ticks,
     out: Annotated[Path, Option(help="Gets the report and the agent.")] = Path("models/trader"),
@@ -43,37 +45,27 @@ def train(
         int | None, Option(min=1, max=100, help="How many seeds to train.", show_default="3")
     ] = None,
     overrides: Sets = None,
-    workers: Annotated[int | None, Option(help="Jobs at once.", show_default="one a core")] = None,
-    spread: Spread = None,
-    symbol: Symbol = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-) -> None:
+    **options: Any,
+) -> Any:
     """Train on the first 70% of a tape, and compare seven strategies on the rest."""
     from nextrow.studies.trader import study
 
     settings = [f"seeds={list(range(seeds))}"] if seeds else []
-    reading = {"spread": spread, "symbol": symbol, "decimal": decimal, "date_order": date_order}
-    print(
-        study.train(ticks, out, overrides=settings + (overrides or []), workers=workers, **reading)
-    )
+    return study.train(ticks, out, overrides=settings + (overrides or []), **options)
 
 
 @app.command()
+@study_command({"spread": Spread} | INSTRUMENT)
 def recommend(
     agent: Annotated[Path, Argument(help="The folder that train wrote.")],
     ticks: Ticks,
     row: Annotated[int, Option(help="Which trade, from 0; -1 is the last.")] = -1,
     position: Annotated[int, Option(help="How many orders are held. With none, sell is 0%.")] = 0,
     as_json: AsJson = False,
-    spread: Spread = None,
-    symbol: Symbol = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-) -> None:
+    **reading: Any,
+) -> Any:
     """Give the odds of hold, buy and sell after one trade, and the inputs behind them."""
     from nextrow.studies.trader.agent import load_agent
 
-    reading = {"spread": spread, "symbol": symbol, "decimal": decimal, "date_order": date_order}
     advice = load_agent(agent).recommend(ticks, row, position, **reading)
-    print(json.dumps(dataclasses.asdict(advice), indent=1) if as_json else advice)
+    return json.dumps(dataclasses.asdict(advice), indent=1) if as_json else advice

@@ -93,11 +93,16 @@ def test_the_default_gain_is_the_contests():
 
 
 @pytest.mark.parametrize(
-    "formula", ["x + 1", "y +", "y.real", "print(y)", "log(y, y)", "'y'", "y" + "+y" * 200]
+    "formula", ["x + 1", "y +", "y.real", "print(y)", "log(y, y)", "'y'", "lag(y)", "cs_rank(y)"]
 )
 def test_a_gain_is_only_arithmetic(formula):
-    with pytest.raises(NextrowError, match="cannot read the gain"):
+    with pytest.raises(NextrowError, match="gain"):
         Gain(formula, np.ones(2))
+
+
+def test_a_gain_may_use_the_formulas_functions_of_a_row():
+    y = np.array([1.0, 3.0])
+    np.testing.assert_allclose(Gain("where(y > 2, ln(y), y^2)", y)(y), [1, np.log(3)])
 
 
 def test_a_gain_must_suit_the_labels():

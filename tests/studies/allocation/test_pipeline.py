@@ -8,7 +8,7 @@ import pytest
 from nextrow import NextrowError
 from nextrow.studies.allocation import Limits, Options, forecast, run
 from nextrow.studies.allocation.gain import Gain
-from nextrow.studies.allocation.masking import Trial
+from nextrow.studies.allocation.masking import HiddenLabels
 from nextrow.studies.allocation.scoring import score_trial
 
 SMALL = {"budget": 10_000, "floor_below": 0.8, "workers": 1}
@@ -44,11 +44,23 @@ def test_a_submission_follows_the_test_files_order_and_keeps_the_floor(contest, 
     assert "Not validated" in str(result)
 
 
+def test_more_draws_reuse_those_that_are_done(contest, quickly):
+    settings = SMALL | {"learner": "ridge", "rounds": 1}
+    first = run(*contest[:2], "out", draws=1, **settings).metrics["validation"]["draws"]
+    second = run(*contest[:2], "out", draws=2, rule="hard", **settings).metrics["validation"][
+        "draws"
+    ]
+    assert quickly == ["the forecast", "validation draw 1", "validation draw 2"]
+    assert second[:1] == first
+
+
 def test_the_score_on_a_written_out_case(panel_of, learner):
     """The last known values rank the two hidden rows the wrong way round."""
     panel, truth = panel_of([[1, 2], [np.nan, np.nan]]), np.array([4.0, 2.0])
     limits = Limits(200, 100, 0, [False] * 4)
-    cards = score_trial(Trial(panel, truth), Options(learner=learner), Gain("y", truth), limits)
+    cards = score_trial(
+        HiddenLabels(panel, truth), Options(learner=learner), Gain("y", truth), limits
+    )
     assert cards["baselines"]["last_known"] == pytest.approx(
         {
             "rmse": 4.5**0.5,
@@ -63,7 +75,9 @@ def test_the_score_on_a_written_out_case(panel_of, learner):
 def test_the_soft_allocation_has_the_lower_error(contest, panel, learner):
     limits = Limits(10_000, 100, 0, panel.protected[panel.test])
     gain = Gain(Options().gain, panel.labels)
-    rules = score_trial(Trial(panel, contest[2]), Options(learner=learner), gain, limits)["rules"]
+    rules = score_trial(HiddenLabels(panel, contest[2]), Options(learner=learner), gain, limits)[
+        "rules"
+    ]
     assert rules["mean"]["allocation_rmse"] < 0.9 * rules["hard"]["allocation_rmse"]
     assert rules["ramp"]["allocation_rmse"] < rules["hard"]["allocation_rmse"]
 
@@ -77,7 +91,7 @@ def test_the_soft_allocation_has_the_lower_error(contest, panel, learner):
         ({"cap": 0}, "cap: input should be greater than 0"),
         ({"rule": "soft"}, "'mean', 'ramp' or 'hard'"),
         ({"learner": "forest"}, "must be one of"),
-        ({"learner": {"kind": "lightgbm", "neutralize": 1}}, "neutralize does not apply"),
+        ({"learner": {"kind": "lightgbm", "regime": "busy"}}, "no use for the setting 'regime'"),
         ({"budgit": 1}, "unknown key 'budgit'"),
     ],
 )

@@ -1,11 +1,8 @@
-from contextlib import nullcontext
-from types import SimpleNamespace
-
 import pandas as pd
 import polars as pl
 import pytest
 
-from nextrow.studies.book import StudySettings, forecasts, make_feed
+from nextrow.studies.book import StudySettings, make_feed
 from nextrow.studies.book.bars import BarStream
 from nextrow.studies.book.feeds import open_feed
 
@@ -42,11 +39,3 @@ def orders():
         return frame.assign(timestamp=START.timestamp() + frame["timestamp"])
 
     return make
-
-
-@pytest.fixture
-def quickly(monkeypatch):
-    """Studies start no processes and draw no plots. The test of the commands does both."""
-    here = SimpleNamespace(run=lambda calls, _: [call(1, lambda _: None) for call in calls])
-    monkeypatch.setattr(forecasts, "local_workers", lambda *_, **__: nullcontext(here))
-    monkeypatch.setattr("nextrow.report.page.Page.plot", lambda *_, **__: None)

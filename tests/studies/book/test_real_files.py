@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 from nextrow import NextrowError
-from nextrow.studies.book import book_at
+from nextrow.studies.book import StudySettings, book_at
+from nextrow.studies.book.bars import open_bars
+from nextrow.studies.book.features import NOT_INPUTS
+from nextrow.studies.book.inputs import choose_inputs
 
 
 def test_ten_levels_equal_databentos(reference):
@@ -90,3 +93,22 @@ def test_every_bar_of_a_level_1_lobster_file_has_the_true_quotes(reference, bars
     messages.to_csv("amzn.csv", header=False, index=False)
     with pytest.raises(NextrowError, match=r"never deleted, .*orderbook file"):
         bars_of("amzn.csv")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "AMZN_2012-06-21_34200000_57600000_message_1.csv",
+        "databento_arl_mbo.csv",
+        "bitstamp_2015_log_5h.xz",
+    ],
+)
+def test_no_real_feature_is_taken_for_a_label(reference, bars_of, name, tmp_path):
+    bars = bars_of(reference / "book" / name)
+    bars = bars.rename(columns=lambda c: c if c in NOT_INPUTS else f"my_{c}").assign(
+        my_price=bars["microprice"]
+    )
+    settings = StudySettings(horizon_seconds=5)
+    inputs = choose_inputs(open_bars(bars, settings, tmp_path), settings)
+    assert "my_imbalance_1" in inputs.names
+    assert inputs.left_out == []

@@ -82,6 +82,62 @@ def test_the_tables_agree_with_scikit_learn_and_each_other(bars, quickly):
     assert again.metrics["forecast"] == figures
 
 
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda mid: mid.shift(-180) / mid - 1,
+        lambda mid: np.sign(mid.shift(-47) - mid),
+        lambda mid: mid.shift(-1),
+    ],
+    ids=["the label", "a nearer move's sign", "the next price"],
+)
+def test_a_column_that_knows_the_future_is_refused(bars, quickly, leak):
+    leaky = bars.assign(alpha=leak((bars["best_bid"] + bars["best_ask"]) / 2))
+    for study in (book.backtest, book.search):
+        with pytest.raises(
+            NextrowError, match=r"column 'alpha'.*know the future.*trusted_features"
+        ):
+            study(leaky, "out")
+    assert quickly == []
+
+
+def test_a_column_named_like_a_label_is_left_out_unless_trusted(bars, quickly):
+    named = bars.assign(fwd_ret=bars["best_bid"].shift(-180) - bars["best_bid"])
+    for trusted in ([], ["fwd_ret"]):
+        result = book.backtest(named, "out", overrides=FEW_ROUNDS | {"trusted_features": trusted})
+        assert ("fwd_ret" in Path("out/feature_importances.csv").read_text()) == bool(trusted)
+        assert ("'fwd_ret', named like labels" in str(result)) != bool(trusted)
+
+
+def test_folds_are_trained_once_whatever_the_rule(bars, quickly):
+    first = book.backtest(bars, "out", overrides=FEW_ROUNDS).metrics
+    second = book.backtest(bars, "out", overrides=FEW_ROUNDS | {"hurdle": 0}).metrics
+    assert len(quickly) == 5
+    assert second["forecast"] == first["forecast"]
+    assert second["strategy"] == first["original_rule"] != first["strategy"]
+
+
+@pytest.mark.parametrize("kind", ["xgboost", "ridge", "residual_mlp"])
+def test_other_learners_find_the_planted_edge(bars, quickly, kind):
+    small = {
+        "xgboost": {"model.rounds": 30},
+        "residual_mlp": {"model.epochs": 8, "model.width": 16},
+    }
+    settings = {"n_folds": 1, "stride_seconds": 2, "model.kind": kind} | small.get(kind, {})
+    with_a_gap = bars.assign(mine=bars["imbalance_1_mean_5s"].shift(10))
+    metrics = book.backtest(with_a_gap, "out", overrides=settings).metrics
+    assert metrics["settings"]["model"]["kind"] == kind
+    assert metrics["forecast"]["correlation"] > 0.3
+
+
+def test_a_search_of_another_learner(bars, quickly):
+    options = {"model": "ridge", "vary": ["penalty=[0.1, 10.0]"], "overrides": {"n_folds": 1}}
+    result = book.search(bars, "out", trials=3, **options)
+    assert len(pd.read_csv("out/parameter_tuning.csv")) == 3
+    assert book.StudySettings.load("out/best.toml").model.kind == "ridge"
+    assert result.metrics["search"]["best"]["model.penalty"] in (None, 0.1, 10)
+
+
 def test_bars_are_read_across_batches(tmp_path):
     whole = pl.DataFrame({"a": range(10), "b": [None, *range(9)], "kind": list("xxxyyyyzzz")})
     parts = (part.cast({"kind": pl.Categorical}) for part in whole.iter_slices(3))

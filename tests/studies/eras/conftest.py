@@ -3,7 +3,6 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from nextrow.studies.eras import pipeline
 from nextrow.studies.eras.synthetic import Tournament
 
 
@@ -33,10 +32,3 @@ def few():
             "target": [1, 0, 1, None, None],
         }
     )
-
-
-@pytest.fixture
-def quickly(monkeypatch):
-    """Runs start no processes and draw no plots. The test of the command does both."""
-    monkeypatch.setattr(pipeline, "call_apart", lambda calls, _: [calls[0](1, lambda _: None)])
-    monkeypatch.setattr("nextrow.report.page.Page.plot", lambda *_, **__: None)

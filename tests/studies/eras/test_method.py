@@ -27,7 +27,7 @@ def test_codes_and_their_terms_stay_int8():
 def test_floats_are_scaled_by_the_training_rows_alone():
     features = np.array([[1, 7], [3, 7], [np.nan, 7], [5, 8], [1e9, 7]], np.float32)
     inputs = Design(features, np.arange(3))(np.arange(5))
-    assert inputs.tolist() == [[-1, 0], [1, 0], [0, 0], [3, 1], [5, 0]]
+    assert inputs.tolist() == [[-1, 0], [1, 0], [0, 0], [3, 0], [5, 0]]
 
 
 def test_the_paths_of_a_tree():

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numerai_tools import submissions
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from nextrow import NextrowError
@@ -67,12 +68,47 @@ class TestInProcess:
         frame = draw(signal=0, rows=200)
         late = frame.era.isin(["era12", "era13", "era14", "era15"])
         frame.loc[late, "target"] = 1.0 * ((frame.feature1 > 0.5) == (frame.feature2 > 0.5))
-        studies, take_steps = [], eras.pipeline.take_steps
+        fits, fit_rows = [], eras.steps.EraStudy._call
         monkeypatch.setattr(
-            eras.pipeline, "take_steps", lambda *args: studies.append(args[1]) or take_steps(*args)
+            eras.steps.EraStudy, "_call", lambda *a: fits.append(a[2]) or fit_rows(*a)
         )
         eras.run(frame, model="xgboost", overrides={"rounds": 2})
-        assert (studies[0].terms, studies[0].fold_terms) == ([(0, 1)], [])
+        assert [fit.terms for fit in fits if fit.stop is not None] == [[]]
+        assert fits[-1].terms == [(0, 1)]
+
+    def test_a_run_goes_on_from_the_jobs_that_are_done(self, draw, quickly):
+        frame, options = draw(signal=3), {"model": "lightgbm", "overrides": {"rounds": 5}}
+        first = written(eras.run(frame, **options))
+        quickly.clear()
+        assert written(eras.run(frame, **options)).equals(first)
+        assert quickly == []
+        eras.run(frame, **options, worst_eras=1)
+        assert quickly == ["with the worst eras"]
+        frame.loc[0, "feature1"] = 0.123
+        eras.run(frame, **options)
+        assert quickly[1] == "mining"
+
+    def test_trials_see_no_validation_era(self, draw):
+        frame = draw(signal=3)
+        options = {
+            "model": "lightgbm",
+            "trials": 4,
+            "vary": ["min_leaf_rows=[5, 20]", "rounds=5..30"],
+        }
+        options["overrides"] = {"min_leaf_rows": 5000}  # so large that no tree can split
+        metrics = eras.run(frame, **options).metrics
+        best = min(metrics["trials"], key=lambda trial: trial["log_loss"])
+        assert metrics["trials"][0]["min_leaf_rows"] == 5000
+        assert metrics["config"]["model"]["min_leaf_rows"] == best["min_leaf_rows"] < 5000
+        flipped = frame.assign(
+            target=frame.target.mask(frame.data_type != "train", 1 - frame.target)
+        )
+        assert eras.run(flipped, **options, out="other").metrics["trials"] == metrics["trials"]
+
+    def test_a_scikit_learn_estimator(self, draw):
+        result = eras.run(draw(signal=3), model=LogisticRegression(), keep_above=0, worst_eras=0)
+        own, theirs = (step["scored"]["log_loss"] for step in result.metrics["steps"][-2:])
+        assert theirs == pytest.approx(own, abs=1e-3)
 
     def test_todays_layout_gives_a_submission_that_numerai_accepts(self, draw):
         frame = (
@@ -113,9 +149,11 @@ class TestInProcess:
     @pytest.mark.parametrize(
         ("options", "message"),
         [
-            ({"model": "forest"}, "no model 'forest'; choose one of sigmoid_net"),
+            ({"model": "forest"}, "no model 'forest'; it must be one of sigmoid_net"),
             ({"overrides": ["depth=3"]}, "unknown key 'depth'"),
             ({"overrides": {"loss_weight": "equal"}}, "no use for the setting 'loss_weight'"),
+            ({"model": "gru"}, "gru reads sequences"),
+            ({"vary": ["epochs=1..5"]}, "needs --trials"),
             ({"keep_above": 1}, "keep_above: input should be less than 1"),
         ],
     )

@@ -7,7 +7,7 @@ import torch
 from nextrow.progress import ignore
 from nextrow.studies.trader import TraderConfig, read_tape, split_tape, synthetic_tape
 from nextrow.studies.trader.config import Schedule
-from nextrow.studies.trader.ppo import Trainer, train_ppo
+from nextrow.studies.trader.ppo import PpoTrainer, train_ppo
 from nextrow.studies.trader.rollouts import gae, roll_out
 from nextrow.studies.trader.simulator import BUY, HOLD, ORDERS
 from nextrow.studies.trader.stopping import learn
@@ -48,7 +48,7 @@ def test_rollouts_draw_from_the_odds_and_follow_the_simulator(split):
 
 
 def test_the_first_ratio_is_one_under_dropout(split):
-    trainer = Trainer(split.train, TraderConfig(), seed=0)
+    trainer = PpoTrainer(split.train, TraderConfig(), seed=0)
     trainer.iterate()
     batch, other = trainer.collect(), trainer.collect()
     with torch.no_grad():

@@ -4,7 +4,7 @@ from gymnasium.utils.env_checker import check_env
 
 from nextrow.studies.trader import TradingEnv, read_tape, scoring
 from nextrow.studies.trader.config import Terms
-from nextrow.studies.trader.simulator import BUY, EQUITY, HOLD, ORDERS, SELL, Market
+from nextrow.studies.trader.simulator import BUY, EQUITY, HOLD, ORDERS, SELL, Venue
 from nextrow.studies.trader.stretches import Stretch
 
 TERMS = Terms(cash=10_000, order_share=0.1, max_orders=2, fee=0.01, impact=0)
@@ -13,7 +13,7 @@ TERMS = Terms(cash=10_000, order_share=0.1, max_orders=2, fee=0.01, impact=0)
 def test_a_written_out_day(make_frame):
     frame = make_frame([99, 99.5, 109.5, 119.5, 104.5, 90.5], spread=1, ts_in_delta=10**6)
     tape = read_tape(frame)
-    market = Market.from_tape(tape, TERMS)
+    market = Venue.from_tape(tape, TERMS)
     ledger = market.play(np.array([BUY, BUY, BUY, SELL, HOLD]))
     # 10 shares at 100 and 9 at 110; a third order is over the cap; 9 go at 104, and 10 at 90.
     assert ledger[:, 1].tolist() == [10, 19, 19, 10, 10, 0]
@@ -33,12 +33,12 @@ def test_an_order_waits_for_a_good_quote_of_a_later_time(make_frame):
     times = 10**18 + np.array([0, 0, 1, 2, 3, 3])
     frame = make_frame([10, 11, 12, 13, 14, 15], spread=0, ts_event=times)
     frame.loc[3, "bid_px_00"] = 13.5
-    assert Market.from_tape(read_tape(frame), TERMS).quotes[:, 1].tolist() == [12, 12, 14, 14]
+    assert Venue.from_tape(read_tape(frame), TERMS).quotes[:, 1].tolist() == [12, 12, 14, 14]
 
 
 def test_impact_follows_the_square_root_law(make_frame):
     tape = read_tape(make_frame([100, 100.5] * 3000, spread=0, size=25))
-    market = Market.from_tape(tape, Terms(cash=10_050, order_share=1, fee=0), start=5000)
+    market = Venue.from_tape(tape, Terms(cash=10_050, order_share=1, fee=0), start=5000)
     paid = market.play(np.r_[HOLD, BUY, np.zeros(997)])[1, 6]
     assert paid == pytest.approx(100 * 0.3 * 0.5 * np.sqrt(100 / 25), rel=1e-5)
 
@@ -55,7 +55,7 @@ def check_random_books(random):
     bid = 50 * np.exp(np.cumsum(random.normal(0, 0.02, n)))
     quotes = np.column_stack([bid, bid + random.uniform(0, 0.3, n), random.uniform(0, 1e-3, n)])
     terms = Terms(cash=1e6, order_share=share, max_orders=max_orders, fee=fee)
-    ledger = Market(quotes, terms).play(actions)
+    ledger = Venue(quotes, terms).play(actions)
     cash, shares, orders, equity, spread, fees, impact, bought, sold = ledger.T
     bid, ask, unit_impact = np.vstack([quotes, quotes[-1]]).T
     traded, middle = np.diff(shares, prepend=0), (bid + ask) / 2

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from nextrow import NextrowError
 from nextrow.cli.main import app
 from nextrow.studies import trader
-from nextrow.studies.trader import report, study
+from nextrow.studies.trader import report
 from nextrow.studies.trader.simulator import ACTIONS, EQUITY
 
 NAMES = "transformer_ppo transformer sb3_ppo momentum mean_reversion buy_and_hold flat".split()  # noqa: SIM905
@@ -124,11 +124,8 @@ def test_mistakes_stop_it_before_training(tape, tmp_path):
         trader.train(tape, tmp_path)
 
 
-def test_flat_prices_without_stable_baselines(make_frame, small, monkeypatch):
+def test_flat_prices_without_stable_baselines(make_frame, small, monkeypatch, quickly):
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
-    monkeypatch.setattr(
-        study, "call_apart", lambda calls, *_: [c(1, lambda _: None) for c in calls]
-    )
     result = trader.train(make_frame([50] * 1000), "out", overrides=small | {"seeds": [0]})
     strategies = result.metrics["strategies"]
     assert strategies["sb3_ppo"] == {"pnl": None}
@@ -136,3 +133,9 @@ def test_flat_prices_without_stable_baselines(make_frame, small, monkeypatch):
     assert strategies["transformer_ppo"]["pnl"] == strategies["mean_reversion"]["pnl"] == 0
     assert strategies["buy_and_hold"]["pnl"] == pytest.approx(-20 * 499 * (0.02 + 0.006))
     assert "stayed flat" in repr(result)
+
+    quickly.clear()
+    trader.train(
+        make_frame([50] * 1000), "out", overrides=small | {"seeds": [0, 1], "supervised.horizon": 9}
+    )
+    assert quickly == ["transformer_ppo, seed 1", "transformer, seed 0", "transformer, seed 1"]

@@ -1,13 +1,13 @@
 """What the models know of a row: moving means of its features, and the trend of its target."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.studies.allocation.panel import carry_forward
 
 # The indicators of a target look back this many periods.
 WINDOW = 24
+MOST_DEVIATIONS = 10
 _FEATURE_DECAY, _FAST_DECAY, _SLOW_DECAY = 0.9, 0.5, 0.85
 
 
@@ -65,17 +65,8 @@ def target_features(path: np.ndarray, is_labelled: np.ndarray) -> np.ndarray:
     return np.column_stack(list(indicators.values()))
 
 
-def standardiser(like: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The map that gives each column of `like` the mean 0 and the spread 1. Gaps become 0."""
-    centre = _recent_mean(like, 1)
-    spread = np.sqrt(_recent_mean((like - centre) ** 2, 1))
-    # What is left of a constant column is rounding error.
-    spread[spread < 1e-6 * abs(centre)] = 0
-    return lambda values: np.nan_to_num(_ratio(values - centre, spread)).clip(-10, 10)
-
-
 def standardise(values: np.ndarray) -> np.ndarray:
-    return standardiser(values)(values)
+    return ColumnScaler.fit(values)(values, MOST_DEVIATIONS)
 
 
 def _recent_mean(values: np.ndarray, decay: float) -> np.ndarray:

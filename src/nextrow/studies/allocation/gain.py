@@ -1,22 +1,14 @@
 """What one unit earns on a row, as a function of its target."""
 
-import ast
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nextrow.engine.errors import NextrowError
-
-_FUNCTIONS: dict[str, np.ufunc] = {
-    "log": np.log, "ln": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs,
-    "min": np.minimum, "max": np.maximum,
-}  # fmt: skip
-_OPERATORS: dict[type, np.ufunc] = {
-    ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
-    ast.Pow: np.power, ast.USub: np.negative, ast.UAdd: np.positive,
-}  # fmt: skip
-_MAX_FORMULA = 300
+from nextrow.engine.formula_parser import compile_formulas
+from nextrow.engine.formula_runner import FormulaRunner
 
 
 class Gain:
@@ -27,7 +19,10 @@ class Gain:
     """
 
     def __init__(self, gain: str | Callable[[Any], Any], labels: np.ndarray) -> None:
-        self._function = _parsed(gain) if isinstance(gain, str) else gain
+        # A gain has always taken ^ for a power, and ln for a logarithm.
+        self._gain = (
+            re.sub(r"\bln\b", "log", gain.replace("^", "**")) if isinstance(gain, str) else gain
+        )
         self._labels = np.unique(labels[~np.isnan(labels)])
         for label in self._labels[~np.isfinite(self._at(self._labels))][:1]:
             raise NextrowError(
@@ -44,36 +39,10 @@ class Gain:
         return gains
 
     def _at(self, targets: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return self._function(targets) + np.zeros(len(targets))
-
-
-def _parsed(formula: str) -> Callable[[np.ndarray], Any]:
-    """Only arithmetic is read: the text is never run as Python."""
-    refusal = NextrowError(
-        f"cannot read the gain {formula[:_MAX_FORMULA]!r}; write it in up to {_MAX_FORMULA} "
-        f"characters, with y, numbers, + - * / ** and {', '.join(_FUNCTIONS)}"
-    )
-
-    def value(node: ast.expr, y: np.ndarray) -> Any:
-        match node:
-            case ast.Name("y"):
-                return y
-            case ast.Constant(int(number) | float(number)):
-                return float(number)
-            case ast.UnaryOp(operator, operand) if type(operator) in _OPERATORS:
-                return _OPERATORS[type(operator)](value(operand, y))
-            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-                return _OPERATORS[type(operator)](value(left, y), value(right, y))
-            case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
-                if len(arguments) == _FUNCTIONS[name].nin:
-                    return _FUNCTIONS[name](*(value(argument, y) for argument in arguments))
-        raise refusal
-
-    if len(formula) > _MAX_FORMULA:
-        raise refusal
-    try:
-        tree = ast.parse(formula.strip().replace("^", "**"), mode="eval").body
-    except (SyntaxError, ValueError):
-        raise refusal from None
-    return lambda y: value(tree, y)
+        if callable(self._gain):
+            with np.errstate(all="ignore"):
+                return self._gain(targets) + np.zeros(len(targets))
+        plan = compile_formulas({"gain": self._gain}, ["y"])
+        if plan.needs_steps or any(map(len, plan.first_states)):
+            raise NextrowError(f"the gain {self._gain!r} must rest on its own row's y alone")
+        return FormulaRunner(plan).run(targets[:, None], dtype=np.float64)[:, 0]

@@ -14,7 +14,7 @@ _PATTERN_SHARE = 0.15
 _LEAST_LABELS_A_TEST_ROW = 0.1
 
 
-class Trial(NamedTuple):
+class HiddenLabels(NamedTuple):
     """A panel whose test rows are hidden labels, and those labels."""
 
     panel: EntityPanel
@@ -23,7 +23,7 @@ class Trial(NamedTuple):
 
 def make_trials(
     panel: EntityPanel, masking: Literal["pattern", "random"], seeds: range
-) -> list[Trial]:
+) -> list[HiddenLabels]:
     """One for each seed, as far as the panel has labels to hide."""
     trials = [
         hide_at_random(panel, seed) if masking == "random" else hide_like_test(panel, seed, number)
@@ -32,7 +32,7 @@ def make_trials(
     return [trial for trial in trials if len(trial.truth)]
 
 
-def hide_at_random(panel: EntityPanel, seed: int) -> Trial:
+def hide_at_random(panel: EntityPanel, seed: int) -> HiddenLabels:
     """Hide 30% of the labels from the first test period on. Most keep a label on either side."""
     periods, entities = np.nonzero(panel.is_labelled)
     late = np.flatnonzero(periods >= max(panel.test[0].min(), periods.min() + 1))
@@ -42,7 +42,7 @@ def hide_at_random(panel: EntityPanel, seed: int) -> Trial:
     return _trial(panel, hidden, hidden)
 
 
-def hide_like_test(panel: EntityPanel, seed: int, number: int = 0) -> Trial:
+def hide_like_test(panel: EntityPanel, seed: int, number: int = 0) -> HiddenLabels:
     """Give some entities the test periods of others, and hide their labels there.
 
     The pattern first moves back until it ends on the last labelled period, and a period that had
@@ -85,7 +85,7 @@ def describe_pattern(panel: EntityPanel) -> dict[str, float]:
     }
 
 
-def _trial(panel: EntityPanel, hidden: np.ndarray, scored: np.ndarray) -> Trial:
+def _trial(panel: EntityPanel, hidden: np.ndarray, scored: np.ndarray) -> HiddenLabels:
     periods, entities = np.nonzero(scored & panel.is_labelled)
     masked = replace(panel, labels=np.where(hidden, np.nan, panel.labels), test=(periods, entities))
-    return Trial(masked, panel.labels[periods, entities])
+    return HiddenLabels(masked, panel.labels[periods, entities])

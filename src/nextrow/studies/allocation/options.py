@@ -1,6 +1,6 @@
 """The settings of an allocation study. The defaults are those of PROHACK 2020."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -8,7 +8,9 @@ from pydantic import Field, field_validator
 from nextrow.io.dates import DateOrder
 from nextrow.io.table import Decimal
 from nextrow.models.learner import Learner
-from nextrow.models.registry import LEARNERS, AnyLearner
+from nextrow.models.nets import NetLearner
+from nextrow.models.on_arrays import choose_learner
+from nextrow.models.registry import AnyLearner
 from nextrow.models.trees.boosters import TreeLearner
 from nextrow.settings import Settings
 
@@ -41,7 +43,7 @@ class Options(Settings):
         As a share of the rows that the budget fills. By default it fits the forecast's uncertainty.
     look_ahead : bool
         Use rows later than the one predicted. That is fair in a contest, and wrong in a forecast.
-    learner : str, dict or Learner
+    learner : kind, dict, Learner or estimator
         The core learner beside the ridge regression and the peers.
     rounds, draws : int
         How many refill rounds, and how many sets of labels to hide for validation.
@@ -57,6 +59,7 @@ class Options(Settings):
     features: tuple[str, ...] | None = None
     decimal: Decimal | None = None
     date_order: DateOrder | None = None
+    encoding: str | None = None
 
     budget: float = Field(default=50_000, gt=0)
     cap: float = Field(default=100, gt=0)
@@ -84,16 +87,5 @@ class Options(Settings):
 
     @field_validator("learner", mode="before")
     @classmethod
-    def _sized_for_a_panel(cls, learner: Any) -> Any:
-        learner = {"kind": learner} if isinstance(learner, str) else learner
-        if not isinstance(learner, Mapping) or learner.get("kind") not in LEARNERS:
-            return learner
-        is_trees = issubclass(LEARNERS[learner["kind"]], TreeLearner)
-        return {**(_SMALL_TREES if is_trees else _SMALL_NET), **learner}
-
-    @field_validator("learner")
-    @classmethod
-    def _without_a_recipe(cls, learner: Learner) -> Learner:
-        if unused := sorted(learner.model_fields_set & Learner.model_fields.keys()):
-            raise ValueError(f"{unused[0]} does not apply here, since the study makes the inputs")
-        return learner
+    def _sized_for_a_panel(cls, learner: Any) -> Learner:
+        return choose_learner(learner, usual={TreeLearner: _SMALL_TREES, NetLearner: _SMALL_NET})

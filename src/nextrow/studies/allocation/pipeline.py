@@ -1,6 +1,5 @@
 """From two tables to a submission and its report."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +7,10 @@ import numpy as np
 import polars as pl
 
 from nextrow.engine.errors import NextrowError
-from nextrow.execution.processes import call_apart
-from nextrow.execution.tasks import Call
+from nextrow.execution.cluster import Backend
+from nextrow.execution.kept_calls import KeptCall, kept_calls
 from nextrow.io.files import PathLike
 from nextrow.io.writing import write_table
-from nextrow.models.registry import require_framework
-from nextrow.progress import Report
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.studies.allocation import pages
 from nextrow.studies.allocation.allocator import Limits
@@ -34,6 +31,7 @@ def run(
     out: PathLike = "models/allocation",
     *,
     workers: int | None = None,
+    backend: Backend = "local",
     **settings: Any,
 ) -> Result:
     """Forecast the test rows, share out the budget among them, and validate on hidden labels.
@@ -44,15 +42,14 @@ def run(
         With neither, a synthetic panel.
     out : path
         A folder for `submission.csv`, `metrics.json` and `report.html`.
-    workers : int, optional
-        Processes at once; by default one a core.
+    workers, backend
+        Where jobs run, as for `nextrow.run`. Those that `out` has seen are not run again.
     **settings
         See `Options`.
     """
     options = Options.parse(settings, "allocate")
     if (train is None) != (test is None):
         raise NextrowError("give both TRAIN and TEST, or neither for a synthetic demo")
-    require_framework("learner", options.learner)
     check_outputs(out, [SUBMISSION])
     is_synthetic = train is None
     panel = read_panel(*(make_contest()[:2] if is_synthetic else (train, test)), options)
@@ -60,14 +57,16 @@ def run(
     _require_a_past(panel, options)
 
     trials = make_trials(panel, options.masking, range(options.seed, options.seed + options.draws))
-    works = {"the forecast": partial(forecast_with, panel, options)} | {
-        f"validation draw {number}": partial(score_trial, trial, options, gain, limits)
-        for number, trial in enumerate(trials, start=1)
-    }
+    framework = options.learner.framework
+    # Every draw scores every rule, so another rule or count of draws reuses those that are done.
+    alike = options.model_copy(update={"rule": "mean", "draws": 0})
     calls = [
-        Call(name, options.learner.framework, partial(_work, work)) for name, work in works.items()
+        KeptCall(f"validation draw {number}", framework, score_trial, (trial, alike, gain, limits))
+        for number, trial in enumerate(trials, start=1)
     ]
-    filled, *draws = call_apart(calls, "Forecasting", workers)
+    forecast = KeptCall("the forecast", framework, forecast_with, (panel, alike))
+    with kept_calls(out, workers, backend, 1 + len(calls)) as jobs:
+        filled, *draws = jobs.run([forecast, *calls], "Forecasting")
     predicted = filled.values[panel.test]
     allocation = allocate(filled, panel, gain, limits, options)[options.rule]
 
@@ -87,10 +86,6 @@ def run(
     return publish(
         out, metrics, page, summary, {SUBMISSION: lambda path: write_table(path, [frame])}
     )
-
-
-def _work(work: Any, n_threads: int, report: Report) -> Any:
-    return work(report)
 
 
 def _limits(panel: EntityPanel, options: Options) -> Limits:

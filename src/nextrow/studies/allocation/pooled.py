@@ -4,8 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nextrow.models.learner import Examples, Learner, Training
-from nextrow.studies.allocation.features import FeatureMeans, standardiser, target_features
+from nextrow.features.column_scaler import ColumnScaler
+from nextrow.models.learner import Learner, Training
+from nextrow.models.on_arrays import equal_examples, learner_name
+from nextrow.models.recipes import fit_recipe
+from nextrow.studies.allocation.features import MOST_DEVIATIONS, FeatureMeans, target_features
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -18,11 +21,8 @@ _GROWTH, _IDLE_GROWTH = 1.15, 2.5
 
 def fit_learner(learner: Learner, features: np.ndarray, targets: np.ndarray, seed: int) -> Predict:
     """Fit a core learner as a regressor, on rows in time order."""
-    ones = np.ones(len(targets), np.float32)
-    examples = Examples(
-        features.astype(np.float32), targets[:, None].astype(np.float32), *[ones] * 3
-    )
-    fitted = learner.fit(Training(examples, task="regression", seed=seed))
+    examples = equal_examples(features.astype(np.float32), targets)
+    fitted = fit_recipe(learner, Training(examples, task="regression", seed=seed))
     return lambda rows: fitted.predict(rows.astype(np.float32))[:, 0]
 
 
@@ -37,7 +37,7 @@ class PooledModels:
         learner: Learner,
         seed: int,
     ) -> None:
-        self.names = ("drift", "ridge", learner.kind or type(learner).__name__)
+        self.names = ("drift", "ridge", learner_name(learner))
         self._labels, self._means, self._learner, self._seed = labels, means, learner, seed
         self._is_labelled = ~np.isnan(labels)
         self._has_step = self._is_labelled & (self._is_labelled.cumsum(axis=0) > 1)
@@ -75,13 +75,13 @@ class PooledModels:
         drift = np.mean([step.mean() for step in steps])
         own = np.concatenate([step - step.mean() * (1 - 1 / len(step)) for step in steps])
         features = np.concatenate(inputs)
-        scale, size = standardiser(features), own.std() or 1.0
-        features, own = scale(features), (own - own.mean()) / size
+        scale, size = ColumnScaler.fit(features), own.std() or 1.0
+        features, own = scale(features, MOST_DEVIATIONS), (own - own.mean()) / size
         ridge = _ridge(features, own)
         learner = fit_learner(self._learner, features, own, self._seed)
 
         def predict(rows: np.ndarray) -> np.ndarray:
-            rows = scale(rows)
+            rows = scale(rows, MOST_DEVIATIONS)
             return np.column_stack(
                 [np.full(len(rows), drift), size * rows @ ridge, size * learner(rows)]
             )

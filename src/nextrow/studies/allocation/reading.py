@@ -36,8 +36,8 @@ class _Rows(NamedTuple):
 def read_panel(train: Any, test: Any, options: Options | None = None) -> EntityPanel:
     """Read two files or data frames, each with a row for an entity in a period."""
     options = options or Options()
-    tables = open_table(train, options.decimal), open_table(test, options.decimal)
-    _require_columns(*tables, options)
+    tables = [open_table(source, options.decimal, options.encoding) for source in (train, test)]
+    _require_columns(tables[0], tables[1], options)
     features, notes = _choose_features(tables[0], options)
     known, asked = (_read(t, features, options, has_labels=t is tables[0]) for t in tables)
     if np.isnan(known.labels).all():

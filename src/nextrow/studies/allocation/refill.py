@@ -1,6 +1,5 @@
 """Fill a panel's missing labels, period by period, in refill rounds."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +17,7 @@ from nextrow.studies.allocation.pooled import PooledModels
 _TAIL_DEGREES = 4
 
 
-@dataclass(frozen=True)
-class FilledPanel:
+class FilledPanel(NamedTuple):
     """Labels, with predictions in their gaps. Each array is (n_periods, n_entities).
 
     Attributes
@@ -28,12 +26,14 @@ class FilledPanel:
         The values after each refill round.
     weights : dict
         The share of each pooled model's step that the last period took.
+    scale, spread
+        What the targets are modelled as, and each prediction's standard error on that scale.
     """
 
     rounds: list[np.ndarray]
     weights: dict[str, float]
-    _scale: "_Scale"
-    _spread: np.ndarray
+    scale: "_Scale"
+    spread: np.ndarray
 
     @property
     def values(self) -> np.ndarray:
@@ -41,9 +41,9 @@ class FilledPanel:
 
     def draw(self, rows: tuple[np.ndarray, ...], rng: np.random.Generator) -> np.ndarray:
         """One plausible set of values for these (periods, entities)."""
-        centre = self._scale.forward(self.values[rows])
+        centre = self.scale.forward(self.values[rows])
         noise = rng.standard_t(_TAIL_DEGREES, len(centre)) * np.sqrt(1 - 2 / _TAIL_DEGREES)
-        return self._scale.back(centre + self._spread[rows] * noise)
+        return self.scale.back(centre + self.spread[rows] * noise)
 
 
 class _Scale(NamedTuple):

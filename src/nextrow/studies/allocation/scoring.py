@@ -13,7 +13,7 @@ from nextrow.studies.allocation.allocator import (
     ramp_allocation,
 )
 from nextrow.studies.allocation.gain import Gain
-from nextrow.studies.allocation.masking import Trial, describe_pattern
+from nextrow.studies.allocation.masking import HiddenLabels, describe_pattern
 from nextrow.studies.allocation.options import Options, Rule
 from nextrow.studies.allocation.panel import EntityPanel
 from nextrow.studies.allocation.refill import FilledPanel, forecast
@@ -22,7 +22,9 @@ _RAMP_WIDTHS = np.geomspace(0.01, 2, 20).tolist()
 _N_GAIN_DRAWS = 500
 
 
-def forecast_with(panel: EntityPanel, options: Options, report: Report = ignore) -> FilledPanel:
+def forecast_with(
+    panel: EntityPanel, options: Options, n_threads: int = 1, report: Report = ignore
+) -> FilledPanel:
     return forecast(
         panel, options.learner, look_ahead=options.look_ahead, n_rounds=options.rounds,
         seed=options.seed, report=report,
@@ -45,7 +47,12 @@ def allocate(
 
 
 def score_trial(
-    trial: Trial, options: Options, gain: Gain, limits: Limits, report: Report = ignore
+    trial: HiddenLabels,
+    options: Options,
+    gain: Gain,
+    limits: Limits,
+    n_threads: int = 1,
+    report: Report = ignore,
 ) -> dict[str, Any]:
     """The errors of each rule, baseline and round. `limits` are the real test's."""
     panel, truth = trial
@@ -63,7 +70,7 @@ def score_trial(
             "gain_possible": float(best @ true_gains),
         }
 
-    filled = forecast_with(panel, options, report)
+    filled = forecast_with(panel, options, report=report)
     predicted = filled.values[panel.test]
     allocations = allocate(filled, panel, gain, limits, options)
     simple = {

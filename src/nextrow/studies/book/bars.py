@@ -2,9 +2,8 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,25 +79,21 @@ def name_of(source: Any) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "the data frame"
 
 
-@contextmanager
-def open_bars(source: Any, settings: BarSettings, **reading: Any) -> Iterator[Bars]:
+def open_bars(source: Any, settings: BarSettings, folder: Path, **reading: Any) -> Bars:
     """Bars built from events, or those built earlier, with any columns added since."""
     if isinstance(source, str | os.PathLike) and (Path(source) / BARS).is_file():
         source = Path(source) / BARS
     is_typed = not isinstance(source, str | os.PathLike) or Path(source).suffix == ".parquet"
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        if is_typed and (table := open_table(source)).find("best_bid") and table.find("best_ask"):
-            table.require(["time"])
-            names = {found: name for name in _QUOTES if (found := table.find(name))}
-            batches = table.batches(dict.fromkeys(table.columns))
-            file = BarFile.write(Path(folder), (batch.frame.rename(names) for batch in batches))
-            bars = Bars(_quotes(file), file, _stored_facts(source), table.name)
-            _check_bars(table, bars.quotes, settings, bars.facts.get("settings", {}))
-        else:
-            stream = BarStream(open_feed(source, **reading), settings)
-            file = BarFile.write(Path(folder), stream)
-            bars = Bars(_quotes(file), file, stream.facts, name_of(source))
-        yield bars
+    if not (is_typed and (table := open_table(source)).find("best_bid") and table.find("best_ask")):
+        file = BarFile.write(folder, stream := BarStream(open_feed(source, **reading), settings))
+        return Bars(_quotes(file), file, stream.facts, name_of(source))
+    table.require(["time"])
+    names = {found: name for name in _QUOTES if (found := table.find(name))}
+    batches = table.batches(dict.fromkeys(table.columns))
+    file = BarFile.write(folder, (batch.frame.rename(names) for batch in batches))
+    bars = Bars(_quotes(file), file, _stored_facts(source), table.name)
+    _check_bars(table, bars.quotes, settings, bars.facts.get("settings", {}))
+    return bars
 
 
 def _quotes(file: BarFile) -> pl.DataFrame:

@@ -5,10 +5,11 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
+from nextrow.engine.formula_parser import compile_formulas
+from nextrow.engine.formula_runner import FormulaRunner
 from nextrow.studies.book.rebuild.replay import RawBars
-from nextrow.studies.book.rebuild.state import ASKS, BIDS
+from nextrow.studies.book.rebuild.state import ASKS, BAR, BIDS
 from nextrow.studies.book.settings import BarSettings
-from nextrow.studies.book.windows import Window
 
 Columns = dict[str, np.ndarray]
 
@@ -28,8 +29,8 @@ _AVERAGED = (
     *_SMOOTHED, "spread_bps", "imbalance_1", "depth_pressure", "microprice_offset_bps",
     "passive_flow", "trade_volume", "n_trades", "n_events", "realized_variance",
 )  # fmt: skip
-# A variance below this share of the mean square is rounding, in a series that stood still.
-_NO_VARIANCE = 1e-10
+# A deviation below this share of the mean is rounding, in a series that stood still.
+_NO_SPREAD = 1e-5
 
 
 class Features:
@@ -37,15 +38,23 @@ class Features:
 
     def __init__(self, settings: BarSettings) -> None:
         self._deep = str(settings.n_levels)
-        self._lengths = {seconds: settings.n_bars(seconds) for seconds in sorted(settings.windows)}
-        self._windows: dict[int, Window] = {}
+        formulas: dict[str, str] = {}
+        for seconds in sorted(settings.windows):
+            formulas |= _window_formulas(settings.n_bars(seconds), f"_{seconds}s")
+        self._windows = FormulaRunner(compile_formulas(formulas, _AVERAGED))
+
+    @classmethod
+    def names(cls, settings: BarSettings) -> list[str]:
+        depth = np.zeros((0, 2, 2, settings.n_levels))
+        return cls(settings)(RawBars(np.zeros(0, BAR), depth)).columns
 
     def __call__(self, raw: RawBars) -> pl.DataFrame:
         bar = {name: np.ascontiguousarray(raw.bars[name]) for name in raw.bars.dtype.names or ()}
         depth = np.ascontiguousarray(raw.depth.transpose(1, 2, 3, 0))
         columns = _top_of_book(bar, depth)
         columns |= _depth(depth) | _imbalance(depth) | _flow(bar) | _path(bar, columns["mid"])
-        columns |= self._rolling(columns)
+        rolled = self._windows.run(np.array([columns[name] for name in _AVERAGED]).T)
+        columns |= zip(self._windows.plan.names, rolled.T, strict=True)
         named = {
             name.replace("deep", self._deep): values.astype("f8" if name in PRICES else "f4")
             for name, values in columns.items()
@@ -53,38 +62,32 @@ class Features:
         time, is_live = bar["time"].view("M8[ns]"), bar["is_live"] > 0
         return pl.DataFrame({"time": time, **named, "is_live": is_live})
 
-    def _rolling(self, columns: Columns) -> Columns:
-        series = {name: columns[name] for name in _AVERAGED}
-        series |= {f"{name}^2": columns[name] ** 2 for name in ("return_bps", *_SCORED)}
-        series |= {f"{name}*return": columns[name] * columns["return_bps"] for name in _CORRELATED}
-        rows = np.column_stack(list(series.values()))
-        rolled: Columns = {}
-        for seconds, length in self._lengths.items():
-            if seconds not in self._windows:
-                self._windows[seconds] = Window(length, len(series))
-            means, smoothed = self._windows[seconds].means(rows, len(_SMOOTHED))
-            features = _window_features(columns, dict(zip(series, means, strict=True)), smoothed)
-            rolled |= {f"{name}_{seconds}s": values for name, values in features.items()}
-        return rolled
 
+def _window_formulas(n_bars: int, suffix: str) -> dict[str, str]:
+    """Early windows hold the bars that there are. What has nothing to divide by is 0."""
+    window = f"{n_bars}, min_count=1"
 
-def _window_features(columns: Columns, mean: Columns, smoothed: np.ndarray) -> Columns:
-    def deviation(name: str) -> np.ndarray:
-        variance = mean[f"{name}^2"] - mean[name] ** 2
-        return np.sqrt(variance * (variance > _NO_VARIANCE * mean[f"{name}^2"]))
+    def std(x: str) -> str:
+        spread = f"ts_std({x}, {window}, ddof=0)"
+        return f"({spread} * ({spread} > {_NO_SPREAD} * abs({x}_mean{suffix})))"
 
-    std = {name: deviation(name) for name in ("return_bps", *_SCORED)}
-    features = {f"{name}_mean": mean[name] for name in _AVERAGED}
-    features |= {f"{name}_ewm": values for name, values in zip(_SMOOTHED, smoothed, strict=True)}
-    features["volatility_bps"] = std["return_bps"]
-    features["trade_imbalance"] = _ratio(mean["signed_trade_flow"], mean["trade_volume"])
-    for name in _SCORED:
-        features[f"{name}_std"] = std[name]
-        features[f"{name}_z"] = _ratio(columns[name] - mean[name], std[name])
-    for name in _CORRELATED:
-        covariance = mean[f"{name}*return"] - mean[name] * mean["return_bps"]
-        features[f"{name}_return_corr"] = _ratio(covariance, std[name] * std["return_bps"])
-    return features
+    formulas = {f"{x}_mean": f"ts_mean({x}, {window})" for x in _AVERAGED}
+    # The first bar stands in for those before it.
+    unseen = f"{1 - 2 / (n_bars + 1)} ** row_number()"
+    for x in _SMOOTHED:
+        formulas[f"{x}_ewm"] = f"(1 - {unseen}) * ewm({x}, {n_bars}) + {unseen} * day_first({x})"
+    formulas["volatility_bps"] = std("return_bps")
+    formulas["trade_imbalance"] = (
+        f"fill(signed_trade_flow_mean{suffix} / trade_volume_mean{suffix}, 0)"
+    )
+    for x in _SCORED:
+        formulas[f"{x}_std"] = std(x)
+        formulas[f"{x}_z"] = f"fill(({x} - {x}_mean{suffix}) / {std(x)}, 0)"
+    for x in _CORRELATED:
+        formulas[f"{x}_return_corr"] = (
+            f"fill(ts_corr({x}, return_bps, {window}), 0) * ({std(x)} > 0)"
+        )
+    return {name + suffix: text for name, text in formulas.items()}
 
 
 def _top_of_book(bar: Columns, depth: np.ndarray) -> Columns:

@@ -1,63 +1,88 @@
-"""Train folds in worker processes, and stitch their answers into one path."""
+"""Train folds as jobs, and stitch their answers into one path."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
-from nextrow.engine.errors import NextrowError
-from nextrow.execution.processes import local_workers
-from nextrow.execution.tasks import Call
-from nextrow.execution.workers import Workers
-from nextrow.io.table import is_saved_index
-from nextrow.studies.book.bar_file import BarFile
-from nextrow.studies.book.features import NOT_INPUTS
-from nextrow.studies.book.labels import CLASSES, MID, Fold, round_trip_cost
-from nextrow.studies.book.learning import Dataset, FoldForecast, fit_fold
+from nextrow.execution.cluster import Backend
+from nextrow.execution.kept_calls import KeptCall, KeptCalls, SharedFile, kept_calls
+from nextrow.io.files import PathLike, staging
+from nextrow.models.learner import Learner
+from nextrow.models.nets import NetLearner
+from nextrow.models.on_arrays import choose_learner
+from nextrow.models.trees.boosters import TreeLearner
+from nextrow.studies.book.bars import Bars, open_bars
+from nextrow.studies.book.inputs import ModelInputs, choose_inputs
+from nextrow.studies.book.labels import CLASSES, MID, BarFold, round_trip_cost
+from nextrow.studies.book.learning import BarLabels, FoldForecast, fit_fold
 from nextrow.studies.book.settings import StudySettings
 
 CHANCES = [f"prob_{name}" for name in CLASSES]
+
+_USUAL_TREES = {
+    "rounds": 300, "patience": 30, "learning_rate": 0.05, "n_leaves": 15, "min_leaf_rows": 100,
+    "feature_share": 0.3, "row_share": 0.8, "l2": 10.0,
+}  # fmt: skip
 
 
 class Forecasts(NamedTuple):
     """`path` has a row for each test bar: its quote, its target and the answer of its fold."""
 
     path: pd.DataFrame
-    folds: list[Fold]
+    folds: list[BarFold]
     answers: list[FoldForecast]
 
 
-def input_names(file: BarFile) -> list[str]:
-    return [
-        name
-        for name, kind in file.schema.items()
-        if kind.is_numeric()
-        and name not in (*NOT_INPUTS, "index")
-        and not (is_saved_index(name) or name.lower().startswith("target"))
-    ]
+def learner_of(settings: StudySettings, model: Any = None) -> Learner:
+    usual = {TreeLearner: _USUAL_TREES, NetLearner: {"batch_size": 256}}
+    kind = settings.model.kind if model is None else model
+    return choose_learner(kind, settings.model.model_extra, usual)
 
 
+@dataclass(frozen=True)
 class Forecaster:
-    """Trains on the bars of a file, as far as `labelled` goes."""
+    """`settings` include those that stored bars were built with."""
 
-    def __init__(self, file: BarFile, labelled: pl.DataFrame, workers: Workers) -> None:
-        if not (names := input_names(file)):
-            raise NextrowError("the bars have prices, but no features to learn from")
+    bars: Bars
+    inputs: ModelInputs
+    settings: StudySettings
+    model: Any
+    file: SharedFile
+    jobs: KeptCalls
+
+    def calls(
+        self, labelled: pl.DataFrame, folds: list[BarFold], settings: StudySettings
+    ) -> list[KeptCall]:
+        """They train on the bars as far as `labelled` goes."""
         targets = labelled.select("target_ret", "target_class").cast(pl.Float64).to_numpy()
-        self._dataset = Dataset(file, names, *targets.T)
-        self._labelled, self._workers = labelled, workers
-
-    def __call__(self, folds: list[Fold], settings: StudySettings, label: str | None) -> Forecasts:
-        calls = [
-            Call(f"fold {number}", "lightgbm", partial(fit_fold, self._dataset, fold, settings))
+        data, learner = (
+            (self.file, self.inputs.names, BarLabels(*targets.T)),
+            learner_of(settings, self.model),
+        )
+        how = settings.stride, learner, settings.seed
+        return [
+            KeptCall(f"fold {number}", learner.framework, fit_fold, (*data, fold, *how))
             for number, fold in enumerate(folds, start=1)
         ]
-        answers = self._workers.run(calls[::-1], label)[::-1]  # the longest first
-        path = self._labelled[folds[0].test.first : folds[-1].test.last + 1].select(
+
+    def __call__(
+        self,
+        labelled: pl.DataFrame,
+        folds: list[BarFold],
+        settings: StudySettings,
+        *,
+        is_trial: bool = False,
+    ) -> Forecasts:
+        longest_first = self.calls(labelled, folds, settings)[::-1]
+        label = None if is_trial else "Training"
+        answers = self.jobs.run(longest_first, label, keep=not is_trial)[::-1]
+        path = labelled[folds[0].test.first : folds[-1].test.last + 1].select(
             "time", "best_bid", "best_ask", "is_live", "target_ret", "target_class",
             mid=MID, round_trip_cost=round_trip_cost(settings),
         ).to_pandas()  # fmt: skip
@@ -69,7 +94,18 @@ class Forecaster:
 
 @contextmanager
 def forecasting(
-    file: BarFile, labelled: pl.DataFrame, settings: StudySettings, n_workers: int | None
+    events: Any,
+    out: PathLike,
+    settings: StudySettings,
+    model: Any,
+    workers: int | None,
+    backend: Backend,
+    **reading: Any,
 ) -> Iterator[Forecaster]:
-    with local_workers(n_workers, settings.n_folds, keep_idle=False) as workers:
-        yield Forecaster(file, labelled, workers)
+    """The bars lie beside `out` meanwhile, where every node of a cluster can read them."""
+    learner_of(settings, model)  # a mistake in it shows before any reading
+    with staging(Path(out)) as scratch, kept_calls(out, workers, backend, settings.n_folds) as jobs:
+        bars = open_bars(events, settings, scratch, **reading)
+        settings = settings.changed(bars.facts.get("settings", {}))
+        inputs = choose_inputs(bars, settings)
+        yield Forecaster(bars, inputs, settings, model, SharedFile.at(bars.file.path), jobs)

@@ -11,6 +11,7 @@ from nextrow.studies.book.settings import StudySettings
 
 CLASSES = ("negative", "mild", "positive")
 NEGATIVE, MILD, POSITIVE = range(3)
+TARGETS = ("target_ret", "target_class", "target_label")
 
 MID = (pl.col("best_bid") + pl.col("best_ask")) / 2
 
@@ -32,7 +33,7 @@ def with_targets(bars: pl.DataFrame, settings: StudySettings) -> pl.DataFrame:
     return bars.with_columns(target_ret=ahead, target_class=number, target_label=label)
 
 
-class Fold(NamedTuple):
+class BarFold(NamedTuple):
     """Positions of bars. A horizon lies between each part and the next."""
 
     fit: Span
@@ -40,7 +41,7 @@ class Fold(NamedTuple):
     test: Span
 
     @classmethod
-    def before(cls, test: Span, settings: StudySettings) -> "Fold":
+    def before(cls, test: Span, settings: StudySettings) -> "BarFold":
         """The fold that learns from all that is known when `test` begins."""
         n_known = test.first - settings.horizon
         n_stop = math.ceil(settings.stop_share * n_known)
@@ -64,8 +65,8 @@ def check_length(name: str, n_bars: int, n_needed: int, settings: StudySettings)
         )
 
 
-def walk_forward(n_bars: int, settings: StudySettings) -> list[Fold]:
+def walk_forward(n_bars: int, settings: StudySettings) -> list[BarFold]:
     """Cut the bars into one part more than there are folds, and test on all but the first."""
     size = n_bars // (settings.n_folds + 1)
     spans = purged_folds(n_bars, settings.n_folds, settings.horizon, size)
-    return [Fold.before(test, settings) for _, test in spans]
+    return [BarFold.before(test, settings) for _, test in spans]

@@ -1,23 +1,29 @@
 """One fold's model. This is what a worker process imports."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from nextrow.engine.errors import DivergedError
+from nextrow.features.column_scaler import ColumnScaler
+from nextrow.features.transform import Column
 from nextrow.model_selection.folds import Span
-from nextrow.models.learner import Examples, Training
-from nextrow.models.trees.boosters import LightGBM
-from nextrow.progress import Report, ignore
+from nextrow.models.learner import Examples, Learner, Training
+from nextrow.models.on_arrays import equal_examples
+from nextrow.models.recipes import fit_recipe
+from nextrow.models.trees.boosters import TreeLearner
+from nextrow.progress import Report
 from nextrow.studies.book.bar_file import BarFile
-from nextrow.studies.book.labels import CLASSES, MILD, Fold
-from nextrow.studies.book.settings import StudySettings
+from nextrow.studies.book.labels import CLASSES, MILD, BarFold
+
+_MOST_DEVIATIONS, _SCALED_ROWS = 5, 20_000
 
 
-class Dataset(NamedTuple):
-    """Where the inputs are, and each bar's return and class, which are NaN if it has no label."""
+class BarLabels(NamedTuple):
+    """Each bar's return and class, which are NaN if it has no label."""
 
-    file: BarFile
-    names: list[str]
     returns: np.ndarray
     classes: np.ndarray
 
@@ -31,6 +37,7 @@ class FoldForecast(NamedTuple):
     class_returns, class_shares : (3,) arrays
         Each class's mean return and frequency in training.
     gains : (n_inputs,) array
+        Zeros, if the learner does not tell what its splits gained.
     rounds : int
         0 for a fold that had nothing to tell apart, and answers with the class shares.
     """
@@ -49,13 +56,17 @@ class FoldForecast(NamedTuple):
 
 
 def fit_fold(
-    dataset: Dataset,
-    fold: Fold,
-    settings: StudySettings,
-    n_threads: int = 1,
-    report: Report = ignore,
+    path: Path,
+    names: list[str],
+    labels: BarLabels,
+    fold: BarFold,
+    stride: int,
+    learner: Learner,
+    seed: int,
+    n_threads: int,
+    report: Report,
 ) -> FoldForecast:
-    file, names, returns, classes = dataset
+    file, (returns, classes) = BarFile(path), labels
 
     def labelled(span: Span) -> np.ndarray:
         return span.first + np.flatnonzero(~np.isnan(classes[span.first : span.last + 1]))
@@ -66,24 +77,30 @@ def fit_fold(
     means = np.bincount(classes[known].astype(int), returns[known], len(CLASSES)) / counts.clip(1)
     shares = counts / len(known) if len(known) else np.eye(len(CLASSES))[MILD]
     tested = np.arange(fold.test.first, fold.test.last + 1)
-    fit, stop = fit[:: settings.stride], stop[:: settings.stride]
+    fit, stop = fit[::stride], stop[::stride]
     # Boosting would never stop on a class that the stopping part lacks, so that keeps its share.
     present = np.intersect1d(classes[fit], classes[stop]).astype(int)
-    chances = np.tile(shares, (len(tested), 1))
+    chances, gains = np.tile(shares, (len(tested), 1)), np.zeros(len(names))
     if len(present) < 2:
-        return FoldForecast(chances, means, shares, np.zeros(len(names)), 0)
+        return FoldForecast(chances, means, shares, gains, 0)
+    sample = np.concatenate([*file.matrices(names, fit[:: 1 + len(fit) // _SCALED_ROWS])])
+    scaler = None if isinstance(learner, TreeLearner) else ColumnScaler.fit(sample, np.float32)
+
+    def inputs(rows: np.ndarray) -> Iterator[np.ndarray]:
+        return (scaler(m, _MOST_DEVIATIONS) if scaler else m for m in file.matrices(names, rows))
 
     def examples(rows: np.ndarray) -> Examples:
-        targets = (classes[rows, None] == present).astype(np.float32)
-        inputs = np.concatenate(list(file.matrices(names, rows)))
-        return Examples(inputs, targets, np.ones(len(rows), "f4"), rows, returns[rows])
+        return equal_examples(np.concatenate([*inputs(rows)]), classes[rows, None] == present, rows)
 
-    # One booster for each class against the rest, so each stops when its own loss does.
+    # Each class is a target against the rest, so each booster stops when its own loss does.
     training = Training(
-        examples(fit), examples(stop), seed=settings.seed, n_threads=n_threads, report=report
-    )
-    fitted = LightGBM(**settings.model.model_dump()).fit(training)
-    assert fitted.split_gains
-    chances[:, present] = np.concatenate([fitted.predict(m) for m in file.matrices(names, tested)])
+        examples(fit), examples(stop), seed=seed, n_threads=n_threads, report=report,
+        columns=[*map(Column, names)],
+    )  # fmt: skip
+    fitted = fit_recipe(learner, training)
+    chances[:, present] = np.concatenate([*map(fitted.predict, inputs(tested))]).clip(1e-12, 1)
+    if not np.isfinite(chances).all():
+        raise DivergedError("its predictions are not finite; try a lower learning_rate")
     chances /= chances.sum(axis=1, keepdims=True)
-    return FoldForecast(chances, means, shares, fitted.split_gains(), fitted.rounds)
+    gains = fitted.split_gains() if fitted.split_gains else gains
+    return FoldForecast(chances, means, shares, gains, fitted.rounds)

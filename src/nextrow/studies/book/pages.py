@@ -154,7 +154,8 @@ class BacktestPage(Page):
         forms = dict.fromkeys(("log loss", "baseline", "correlation"), ".3f")
         self.table(rows, forms | {"mild": ".1%", "accuracy": ".1%", "net": _SIGNED})
         self.table(confusion.rename(columns=lambda name: name.replace("_", " ")).to_dict("records"))
-        self.named_plot("feature_importance", plots.plot_importances, importances, 4.5)
+        if importances["importance"].any():
+            self.named_plot("feature_importance", plots.plot_importances, importances, 4.5)
 
     def _strategies(self) -> list[tuple[str, str]]:
         return [(name, label) for name, label in _STRATEGIES.items() if name in self._metrics]

@@ -8,13 +8,14 @@ import pandas as pd
 import polars as pl
 import tomli_w
 
+from nextrow.engine.columns import some_of
 from nextrow.io.files import PathLike
 from nextrow.io.writing import write_table
 from nextrow.report.result import Result, Summary, publish
 from nextrow.studies.book import pages, scoring, trading
-from nextrow.studies.book.bars import Bars, feed_facts
-from nextrow.studies.book.forecasts import Forecasts, input_names
-from nextrow.studies.book.labels import CLASSES
+from nextrow.studies.book.bars import feed_facts
+from nextrow.studies.book.forecasts import Forecaster, learner_of
+from nextrow.studies.book.labels import CLASSES, BarFold
 from nextrow.studies.book.settings import StudySettings
 
 DATASET, PLOTS = "dataset_with_targets.parquet", "plots"
@@ -36,17 +37,22 @@ def csv_writer(table: pd.DataFrame) -> Writer:
     return lambda path: write_table(path, map(part, range(0, len(table) or 1, _ROWS_AT_ONCE)))
 
 
-def as_toml(settings: StudySettings) -> str:
-    return tomli_w.dumps(settings.model_dump(exclude_none=True))
-
-
 class Evaluation:
     """A path of forecasts, traded with and without the hurdle."""
 
     def __init__(
-        self, bars: Bars, labelled: pl.DataFrame, forecasts: Forecasts, settings: StudySettings
+        self,
+        forecaster: Forecaster,
+        labelled: pl.DataFrame,
+        folds: list[BarFold],
+        settings: StudySettings,
     ) -> None:
-        self._file, self._labelled, self._settings = bars.file, labelled, settings
+        bars, forecasts = forecaster.bars, forecaster(labelled, folds, settings)
+        self._file, self._labelled = bars.file, labelled
+        learner = learner_of(settings, forecaster.model).model_dump(mode="json", exclude_unset=True)
+        self.toml = tomli_w.dumps(
+            settings.model_dump(exclude_none=True) | {"model": _given(learner)}
+        )
         path = trading.with_signal(forecasts.path, settings)
         outcomes = {
             "strategy": trading.trade(path, settings, settings.hurdle),
@@ -62,7 +68,8 @@ class Evaluation:
             "flat": {"net_return": 0.0},
             "forecast": scoring.forecast_figures(path, scoring.class_shares(forecasts)),
             "folds": scoring.fold_figures(forecasts, outcomes, labelled["time"]),
-            "settings": settings.model_dump(mode="json"),
+            "settings": settings.model_dump(mode="json") | {"model": learner},
+            "left_out": forecaster.inputs.left_out,
         }
         strategy, original = outcomes["strategy"], outcomes["original_rule"]
         confusion = pd.DataFrame(scoring.confusion(path), columns=CLASSES).add_prefix("predicted_")
@@ -70,7 +77,7 @@ class Evaluation:
         self._tables = {
             "fold_metrics": pd.DataFrame(self.metrics["folds"]),
             "overall_metrics": _overall(figures, self.metrics["forecast"]),
-            "feature_importances": scoring.importances(forecasts, input_names(bars.file)),
+            "feature_importances": scoring.importances(forecasts, forecaster.inputs.names),
             "confusion_matrix": confusion,
             "oos_predictions": strategy.path.assign(
                 original_rule_position=original.path["position"],
@@ -89,14 +96,15 @@ class Evaluation:
         more_outputs: Mapping[str, Writer] | None = None,
     ) -> Result:
         """Finish the page, and write everything."""
-        metrics, tables = self.metrics, self._tables
+        metrics, tables, left_out = self.metrics, self._tables, self.metrics["left_out"]
         page.add_trading(tables["oos_predictions"])
         page.add_forecasts(tables["confusion_matrix"], tables["feature_importances"])
         pages.add_repairs(page, metrics["feed"])
-        page.details("Settings", as_toml(self._settings))
+        page.details("Settings", self.toml)
         summary = [
             ("Feed", pages.feed_line(metrics["feed"])),
             ("Repairs", pages.repairs_line(metrics["feed"])),
+            *[("Left out", f"{some_of(left_out)}, named like labels")] * bool(left_out),
             *more_summary,
             ("Strategy", pages.returns_line(metrics["strategy"])),
             ("No hurdle", pages.returns_line(metrics["original_rule"])),
@@ -114,6 +122,11 @@ class Evaluation:
             for first, frame in self._file.frames()
         )
         write_table(path, frames)
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    """TOML has no way to write None."""
+    return {k: _given(v) if isinstance(v, dict) else v for k, v in values.items() if v is not None}
 
 
 def _overall(figures: dict[str, dict[str, Any]], forecast: dict[str, Any]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from nextrow.metrics.bootstrap import block_interval
 from nextrow.studies.book.forecasts import CHANCES, Forecasts
 from nextrow.studies.book.labels import CLASSES
 from nextrow.studies.book.settings import StudySettings
-from nextrow.studies.book.trading import Outcome
+from nextrow.studies.book.trading import TradedPath
 
 # Labels overlap, so a bootstrap block is several horizons long.
 _HORIZONS_IN_BLOCK = 4
@@ -20,7 +20,7 @@ def total_return(log_returns: Any) -> float:
     return float(np.expm1(np.sum(log_returns)))
 
 
-def trading_figures(outcome: Outcome, settings: StudySettings) -> dict[str, Any]:
+def trading_figures(outcome: TradedPath, settings: StudySettings) -> dict[str, Any]:
     path, trades = outcome
     equity, exposure = path["net_equity"].to_numpy(), float(path["position"].mean())
     # Timing is what the position earned before costs, over always holding its average size.
@@ -83,7 +83,7 @@ def forecast_figures(path: pd.DataFrame, class_shares: np.ndarray) -> dict[str, 
 
 
 def fold_figures(
-    forecasts: Forecasts, outcomes: dict[str, Outcome], times: Any
+    forecasts: Forecasts, outcomes: dict[str, TradedPath], times: Any
 ) -> list[dict[str, Any]]:
     """Each fold's spans and scores, and each strategy's return over its part of the path."""
     shares, rows = class_shares(forecasts), []

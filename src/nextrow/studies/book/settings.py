@@ -44,17 +44,10 @@ class BarSettings(Settings):
         return cls.parse(values, str(config)).changed(overrides)
 
 
-class Model(Settings):
-    """The settings of `nextrow.LightGBM` that apply here."""
+class ModelSettings(Settings, extra="allow"):
+    """A learner's `kind`, and any of its settings."""
 
-    rounds: int = Field(default=300, ge=1)
-    patience: int = Field(default=30, ge=1)
-    learning_rate: float = Field(default=0.05, gt=0, le=1)
-    n_leaves: int = Field(default=15, ge=2, le=4096)
-    min_leaf_rows: int = Field(default=100, ge=1)
-    feature_share: float = Field(default=0.3, gt=0, le=1)
-    row_share: float = Field(default=0.8, gt=0, le=1)
-    l2: float = Field(default=10.0, ge=0)
+    kind: str = "lightgbm"
 
 
 class StudySettings(BarSettings):
@@ -67,6 +60,8 @@ class StudySettings(BarSettings):
         Paid on each entry and each exit, as a share of the value traded.
     mild_return, cost_multiplier : float
         A return is mild within max(mild_return, cost_multiplier x (two fees + the spread)).
+    trusted_features : list of str
+        Columns of the bars to learn from, although they look like labels.
     stop_share : float
         The last share of each fold's training time, which decides when boosting stops.
     stride_seconds : float, optional
@@ -85,10 +80,11 @@ class StudySettings(BarSettings):
     fee: float = Field(default=0.001, ge=0, le=0.02)
     mild_return: float = Field(default=0.0001, ge=0, lt=1)
     cost_multiplier: float = Field(default=1.0, ge=0)
+    trusted_features: tuple[str, ...] = ()
     n_folds: int = Field(default=5, ge=1, le=100)
     stop_share: float = Field(default=0.2, ge=0.05, le=0.5)
     stride_seconds: float | None = Field(default=None, gt=0)
-    model: Model = Model()
+    model: ModelSettings = ModelSettings()
     seed: int = Field(default=0, ge=0, lt=2**31)
     smoothing_seconds: float | None = Field(default=None, gt=0)
     window_minutes: float = Field(default=60, gt=0, le=10**5)

@@ -12,7 +12,7 @@ from nextrow.studies.book.settings import StudySettings
 _WARM_UP = 0.1
 
 
-class Outcome(NamedTuple):
+class TradedPath(NamedTuple):
     """A strategy's bars, with their positions and log returns, and its round trips."""
 
     path: pd.DataFrame
@@ -36,7 +36,7 @@ def with_signal(path: pd.DataFrame, settings: StudySettings) -> pd.DataFrame:
     )
 
 
-def trade(path: pd.DataFrame, settings: StudySettings, hurdle: float) -> Outcome:
+def trade(path: pd.DataFrame, settings: StudySettings, hurdle: float) -> TradedPath:
     """Trade on a path with a signal. A wish is met at the next bar's quote, if that is live."""
     buys = path["signal_score"] > path["buy_threshold"]
     if hurdle:
@@ -55,7 +55,7 @@ def trade(path: pd.DataFrame, settings: StudySettings, hurdle: float) -> Outcome
     return _settle(path, spans, settings.fee)
 
 
-def buy_and_hold(path: pd.DataFrame, settings: StudySettings) -> Outcome:
+def buy_and_hold(path: pd.DataFrame, settings: StudySettings) -> TradedPath:
     first, end = int(path["is_live"].argmax()), _last_exit(path, settings)
     may_trade = first < end and path["is_live"].any()
     return _settle(path, [(first, end)] if may_trade else [], settings.fee)
@@ -68,7 +68,7 @@ def _last_exit(path: pd.DataFrame, settings: StudySettings) -> int:
     return len(path) - 1 - int(path["is_live"].to_numpy()[::-1].argmax())
 
 
-def _settle(path: pd.DataFrame, spans: list[tuple[int, int]], fee: float) -> Outcome:
+def _settle(path: pd.DataFrame, spans: list[tuple[int, int]], fee: float) -> TradedPath:
     """All capital is in each trade, which buys at the ask, sells at the bid, and pays two fees."""
     bid, ask, mid = (path[name].to_numpy() for name in ("best_bid", "best_ask", "mid"))
     entries, exits = np.array(spans, int).reshape(-1, 2).T
@@ -101,7 +101,7 @@ def _settle(path: pd.DataFrame, spans: list[tuple[int, int]], fee: float) -> Out
         "net_return": exit_price * (1 - fee * ~is_open) / (ask[entries] * (1 + fee)) - 1,
         "is_open": is_open,
     }
-    return Outcome(path, pd.DataFrame(trades))
+    return TradedPath(path, pd.DataFrame(trades))
 
 
 def trade_events(path: pd.DataFrame) -> pd.DataFrame:

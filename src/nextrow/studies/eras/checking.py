@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ def check(
     target: str | None = None,
     features: str | Sequence[str] | None = None,
     decimal: Decimal | None = None,
+    encoding: str | None = None,
 ) -> Result:
     """Judge any submission, and write `metrics.json` and `report.html` to `out`.
 
@@ -57,7 +59,7 @@ def check(
     from_era : int or date, optional
         Score only the validation eras from this one on. By default all, unless the submission
         lies in the folder of the run that made it, and that run trained on some.
-    target, features, decimal
+    target, features, decimal, encoding
         See `read_panel`.
     """
     require("numerai_tools", "judging a submission")
@@ -67,9 +69,10 @@ def check(
     # Its metrics say which eras it trained on, and later checks need that.
     if _run_in(Path(out)):
         raise NextrowError(f"{out}: it holds the run's own report; give another --out")
-    own, notes = read_submission(open_table(submission, decimal), is_judged=True), []
+    opened = partial(open_table, decimal=decimal, encoding=encoding)
+    own, notes = read_submission(opened(submission), is_judged=True), []
     if run := _run_of(submission, own):
-        if any(open_table(source, decimal).find(run["data"]["target"]) for source in tournament):
+        if any(opened(source).find(run["data"]["target"]) for source in tournament):
             target = target or run["data"]["target"]
         if from_era is None and run["eras"]["added"]:
             from_era = run["eras"]["scored"][0]
@@ -77,7 +80,9 @@ def check(
                 f"The run that made it trained on validation eras up to {run['eras']['added'][-1]}"
                 f", so only those from {from_era} on are scored. --from-era 0 scores all."
             )
-    panel = read_panel(train, *tournament, target=target, features=features, decimal=decimal)
+    panel = read_panel(
+        train, *tournament, target=target, features=features, decimal=decimal, encoding=encoding
+    )
     predictions = own.aligned(panel)
     own.require_whole_eras(panel, predictions)
     n_answered = np.count_nonzero(~np.isnan(predictions))
@@ -92,7 +97,7 @@ def check(
         last = panel.era_names(rows)[-1]
         if not len(rows := rows[panel.era[rows] >= panel.calendar.number(from_era)]):
             raise NextrowError(f"from_era is {from_era}, and the last validation era is {last}")
-    sources = RivalSources(tournament, against, meta_model, benchmark, neutralizers, decimal)
+    sources = RivalSources(tournament, against, meta_model, benchmark, neutralizers, opened)
     rivals = sources.read(panel, predictions, rows)
     metrics = judge(panel, predictions, rows, rivals, notes)
     page = pages.check_page(own.table.name, metrics)

@@ -1,11 +1,11 @@
 """A model's inputs: the centred features, and then their squares, cubes and products."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from nextrow.engine.program import INPUT, Program
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.studies.eras.matrix import MIDDLE_CODE
 from nextrow.studies.eras.panel import chunks, sample
 
@@ -38,20 +38,18 @@ class Design:
         self.width = features.shape[1] + len(terms)
         self._is_coded = features.dtype == np.int8
         values = features[sample(rows, _SAMPLE_CELLS // self.width)]
-        self._centre, self._scale = moments(values)
+        self._scaler = ColumnScaler.fit(values, np.float32)
         if self._is_coded:
-            self._centre = self._centre.round().astype(np.int8)
+            self._centre = self._scaler.mean.round().astype(np.int8)
         else:
-            self._term_centre, self._term_scale = moments(products(self._centred(values), terms))
+            self._term_scaler = ColumnScaler.fit(products(self._centred(values), terms), np.float32)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        inputs, d = np.empty((len(rows), self.width), self._features.dtype), len(self._centre)
+        inputs, d = np.empty((len(rows), self.width), self._features.dtype), self._features.shape[1]
         for chunk in chunks(*inputs.shape):
             inputs[chunk, :d] = centred = self._centred(self._features[rows[chunk]])
             terms = products(centred, self._terms)
-            inputs[chunk, d:] = (
-                terms if self._is_coded else (terms - self._term_centre) / self._term_scale
-            )
+            inputs[chunk, d:] = terms if self._is_coded else self._term_scaler(terms)
         return inputs
 
     def through(self, function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
@@ -60,17 +58,21 @@ class Design:
 
     def before(self, model: Program) -> Program:
         """A program from raw features to this model's answer, with the arithmetic of a call."""
-        program, ones = Program(d := len(self._centre)), np.ones(len(self._centre))
+        program, ones = Program(d := self._features.shape[1]), np.ones(d)
 
         def by(op: str, source: int, values: np.ndarray) -> int:
             return program.add(op, source, program.constant(values))
 
+        def standard(source: int, scaler: ColumnScaler) -> int:
+            return by("divide", by("subtract", source, scaler.mean), scaler.deviation)
+
         if self._is_coded:
             centred = by("subtract", by("coalesce", INPUT, MIDDLE_CODE * ones), self._centre)
         else:
-            standard = by("divide", by("subtract", INPUT, self._centre), self._scale)
             limits = {"low": -_MOST_DEVIATIONS * ones, "high": _MOST_DEVIATIONS * ones}
-            centred = program.add("clip", by("coalesce", standard, 0 * ones), **limits)
+            centred = program.add(
+                "clip", by("coalesce", standard(INPUT, self._scaler), 0 * ones), **limits
+            )
         if self._terms:
             # A product of two takes a one as its third factor.
             factors = by("concat", centred, ones[:1])
@@ -79,16 +81,13 @@ class Design:
             )
             terms = program.add("multiply", first, program.add("multiply", second, third))
             if not self._is_coded:
-                terms = by("divide", by("subtract", terms, self._term_centre), self._term_scale)
+                terms = standard(terms, self._term_scaler)
             centred = program.add("concat", centred, terms)
         program.attach(model, centred)
         return program
 
     def _centred(self, values: np.ndarray) -> np.ndarray:
-        if self._is_coded:
-            return values - self._centre
-        standard = np.nan_to_num((values - self._centre) / self._scale, copy=False)
-        return standard.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        return values - self._centre if self._is_coded else self._scaler(values, _MOST_DEVIATIONS)
 
 
 def products(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
@@ -97,11 +96,3 @@ def products(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
     cubes = [place for place, term in enumerate(terms) if len(term) == 3]
     second[:, cubes] *= first[:, cubes]
     return first * second
-
-
-def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and spread. One with nothing to measure gets 0 and 1."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        mean = np.asarray(np.nanmean(values, axis=0, dtype=np.float64), np.float32)
-        spread = np.nanstd(values, axis=0, dtype=np.float64).astype(np.float32)
-    return np.nan_to_num(mean), np.where(spread > 0, spread, 1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc
 
+from nextrow.models.losses import row_losses
 from nextrow.studies.eras.panel import EraTable, by_era
 
 COIN_LOSS = math.log(2)
@@ -13,8 +14,7 @@ LEAST_CONSISTENCY = 0.75
 
 
 def log_loss(target: np.ndarray, predictions: np.ndarray) -> float:
-    y, p = target.astype(np.float64), predictions.astype(np.float64).clip(1e-15, 1 - 1e-15)
-    return float(-np.mean(y * np.log(p) + (1 - y) * np.log1p(-p)))
+    return float(row_losses("log", predictions[:, None], target[:, None].astype(float)).mean())
 
 
 def beats_coin(loss: float) -> bool:

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.progress import Report, ignore
-from nextrow.studies.eras.design import Design, Term, moments, products
+from nextrow.studies.eras.design import Design, Term, products
 from nextrow.studies.eras.panel import by_era, chunks, sample
-from nextrow.studies.eras.plan import Method
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 50_000_000
 _MOST_PAIRS, _MOST_SCREENED, _MOST_POWERS = 400, 20, 50
@@ -58,11 +58,10 @@ def mine(
     rows: np.ndarray,
     n_terms: int,
     seed: int = 0,
-    n_threads: int = 1,
-    report: Report = ignore,
-    *,
     era: np.ndarray | None = None,
     overlap: int = 1,
+    n_threads: int = 1,
+    report: Report = ignore,
 ) -> Mined:
     """Find at most `n_terms` terms, from `rows` alone. A target spans `overlap` of their eras."""
     n_features = features.shape[1]
@@ -98,27 +97,6 @@ def mine(
     return Mined(importance, ranked, least_t, terms)
 
 
-def mine_each(
-    features: np.ndarray,
-    target: np.ndarray,
-    era: np.ndarray,
-    overlap: int,
-    row_sets: list[np.ndarray],
-    method: Method,
-    n_threads: int,
-    report: Report,
-) -> list[Mined]:
-    found: list[Mined] = []
-
-    def report_one(share_done: float) -> None:
-        report((len(found) + share_done) / len(row_sets))
-
-    for rows in row_sets:
-        how = method.terms, method.seed, n_threads, report_one
-        found.append(mine(features, target, rows, *how, era=era, overlap=overlap))
-    return found
-
-
 def splits(
     node: dict[str, Any], above: frozenset[int] = frozenset()
 ) -> Iterator[tuple[frozenset[int], int, float]]:
@@ -146,7 +124,7 @@ def _screened(inputs: np.ndarray, labels: np.ndarray) -> list[Term]:
     If neither feature matters alone, a tree has no reason for the first split. Among hundreds of
     features, it seldom makes it by chance.
     """
-    centre, spread = moments(inputs[:: 1 + len(inputs) // _MEASURED_ROWS])
+    centre, spread = ColumnScaler.fit(inputs[:: 1 + len(inputs) // _MEASURED_ROWS], np.float32)
     centred = labels - labels.mean()
     sums = np.zeros((len(centre), len(centre)), np.float32)
     for chunk in chunks(*inputs.shape):

@@ -1,23 +1,18 @@
 """The write-up's two models, under the core's learner contract."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
 from scipy.special import expit
 
-from nextrow.engine.columns import some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.program import INPUT, Program
 from nextrow.models.keras.learners import KerasLearner
 from nextrow.models.learner import Fitted, Learner, Training
-from nextrow.models.registry import LEARNERS, require_framework
 from nextrow.studies.eras.panel import chunks
 
 _CURVATURE_ROWS = 50_000
-# These need days, weights or returns, which a tournament lacks.
-_UNUSED = {"transforms", "rows", "targets", "loss_weight", "regime", "n_members", "fine_tuning"}
 
 
 class Logistic(Learner):
@@ -89,26 +84,3 @@ class SigmoidNet(KerasLearner):
         hidden = [keras.layers.Dense(width, activation="sigmoid") for width in self.widths]
         row, head = keras.Input((training.n_features,)), keras.layers.Dense(training.n_targets)
         return keras.Sequential([row, *hidden, head])
-
-
-MODELS: dict[str, type[Learner]] = {
-    SigmoidNet.kind: SigmoidNet,
-    Logistic.kind: Logistic,
-    **LEARNERS,
-}
-
-
-def choose_model(model: str | Learner, settings: Mapping[str, Any]) -> Learner:
-    if not isinstance(model, Learner):
-        if model not in MODELS:
-            raise NextrowError(f"no model {model!r}; choose one of {', '.join(MODELS)}")
-        model = MODELS[model]()
-    values = {key: getattr(model, key) for key in model.model_fields_set} | dict(settings)
-    if unused := sorted(_UNUSED & values.keys()):
-        raise NextrowError(f"an era tournament has no use for the setting {some_of(unused)}")
-    require_framework(model_name(model), model)
-    return type(model).parse(values, f"the model {model_name(model)}")
-
-
-def model_name(model: Learner) -> str:
-    return model.kind or type(model).__name__

@@ -42,6 +42,13 @@ def run_page(metrics: Metrics, panel: EraTable, train: np.ndarray) -> Page:
     page = _judgement(Page("Era tournament", metrics["data"]["rows"]), metrics)
     _add_steps(page, metrics)
 
+    if trials := metrics["trials"]:
+        page.heading("The search")
+        page.text("Trial 1 has the settings as given. All are scored on the stopping eras alone.")
+        page.table(
+            ({"trial": n, **trial} for n, trial in enumerate(trials, 1)), {"log_loss": ".5f"}
+        )
+
     page.heading("The features")
     names = list(metrics["mining"]["importance"])[:_MOST_DENSITIES]
     n_rows = math.ceil(len(names) / _DENSITIES_A_ROW)
@@ -150,6 +157,7 @@ def _method(metrics: Metrics) -> str:
     )
     more = f" and {len(terms) - 3} more" if len(terms) > 3 else ""
     parts = [f"{metrics['config']['model']['kind']} on {metrics['data']['target']}."]
+    parts += [f"The best of {len(metrics['trials'])} trials."] * bool(metrics["trials"])
     parts.append(f"Mined terms: {', '.join(terms[:3]) or 'none'}{more}.")
     if selection:
         parts.append(f"Kept {selection['n_kept'] / selection['n_rows']:.0%} of the training rows.")

@@ -1,6 +1,6 @@
 """From a tournament's files to a submission."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from nextrow.execution.processes import call_apart
-from nextrow.execution.tasks import Call
+from nextrow.engine.errors import SettingsError
+from nextrow.execution.cluster import Backend
+from nextrow.execution.kept_calls import SharedFile, kept_calls
 from nextrow.extras import require
 from nextrow.io.files import PathLike, staging
+from nextrow.io.sources import open_table
 from nextrow.io.table import Decimal
-from nextrow.models.learner import Learner
+from nextrow.models.on_arrays import choose_learner
 from nextrow.progress import progress
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.settings import Overrides, override_pairs
@@ -22,15 +24,15 @@ from nextrow.studies.eras import pages
 from nextrow.studies.eras.checking import judge
 from nextrow.studies.eras.design import term_name
 from nextrow.studies.eras.losses import loss_card
-from nextrow.studies.eras.mining import Mined, mine_each
-from nextrow.studies.eras.models import Logistic, choose_model, model_name
-from nextrow.studies.eras.panel import EraTable, with_features
-from nextrow.studies.eras.plan import Method, Plan, make_plan
+from nextrow.studies.eras.mining import Mined
+from nextrow.studies.eras.models import Logistic, SigmoidNet
+from nextrow.studies.eras.panel import EraTable
+from nextrow.studies.eras.plan import EraPlan, Method, make_plan
 from nextrow.studies.eras.reading import read_panel
 from nextrow.studies.eras.rivals import RivalSources
 from nextrow.studies.eras.scores import scorecard
 from nextrow.studies.eras.selection import Likeness, likeness
-from nextrow.studies.eras.steps import Step, Study, take_steps
+from nextrow.studies.eras.steps import EraStudy, MethodStep
 from nextrow.studies.eras.submissions import (
     diagnostics_frame,
     fingerprint,
@@ -56,8 +58,9 @@ def run(
     train: Any,
     *tournament: Any,
     out: PathLike = "models/eras",
-    model: str | Learner = "sigmoid_net",
+    model: Any = "sigmoid_net",
     overrides: Overrides = (),
+    vary: Overrides = (),
     against: Any = (),
     meta_model: Any = None,
     benchmark: str | None = None,
@@ -66,6 +69,9 @@ def run(
     target: str | None = None,
     features: str | Sequence[str] | None = None,
     decimal: Decimal | None = None,
+    encoding: str | None = None,
+    workers: int | None = 1,
+    backend: Backend = "local",
     **settings: Any,
 ) -> Result:
     """Run the whole method, and write `submission.csv`, `metrics.json` and `report.html` to `out`.
@@ -75,29 +81,37 @@ def run(
     Parameters
     ----------
     train, *tournament : files or frames
-        Or one with both parts. See `read_panel`, also for `target`, `features` and `decimal`.
-    model : str or Learner
+        Or one with both parts. See `read_panel`, also for `target`, `features` and the like.
+    model : kind, Learner or estimator
         The write-up's net, "logistic", any core learner's kind, or a learner of your own.
     overrides : dict, or list of "KEY=VALUE"
         The model's settings.
+    vary : dict, or list of "KEY=VALUES"
+        Those that `trials` search and their ranges, as for `nextrow.tune`.
     against, meta_model, benchmark, neutralizers : optional
         See `check`.
     parquet : bool
         Write `submission.parquet` instead.
+    workers, backend
+        Where jobs run, as for `nextrow.run`. Those that `out` has seen are not run again.
     **settings
-        Those of `Method`: terms, neighbours, keep_above, worst_eras, gap, stop_share and seed.
+        Those of `Method`, such as `terms`, `gap`, `trials` and `seed`.
     """
-    method, learner = Method.parse(settings, "eras"), choose_model(model, override_pairs(overrides))
+    method = Method.parse(settings, "eras")
+    learner = choose_learner(model, override_pairs(overrides), more=(SigmoidNet, Logistic))
+    if vary and not method.trials:
+        raise SettingsError("--vary needs --trials, to say how many settings to try")
     require("numerai_tools", "an era tournament")
     require("xgboost", "mining interactions")
     check_outputs(out, _OUTPUTS)
     panel = read_panel(
         train, *tournament, target=target, features=features, decimal=decimal,
-        ids_for_csv=not parquet,
+        encoding=encoding, ids_for_csv=not parquet,
     )  # fmt: skip
     plan = make_plan(panel, method)
+    opened = partial(open_table, decimal=decimal, encoding=encoding)
     sources = RivalSources(
-        (*tournament, train), against, meta_model, benchmark, neutralizers, decimal
+        (*tournament, train), against, meta_model, benchmark, neutralizers, opened
     )
     rivals = sources.read(panel, np.zeros(len(panel)), plan.scored)
     scores, notes = _likeness(panel, plan, method)
@@ -105,72 +119,64 @@ def run(
 
     with staging(Path(out)) as scratch:
         # While the workers read the features from this file, this process holds none of them.
-        file = scratch / "features.npy"
-        np.save(file, panel.features)
+        np.save(file := scratch / "features.npy", panel.features)
         panel = replace(panel, features=np.asarray(np.load(file, mmap_mode="r")))
+        with kept_calls(out, workers, backend, 1) as jobs:
+            study = EraStudy(panel, plan, method, SharedFile.at(file), jobs)
+            mined = study.mine(plan.train)
+            learner, trials = (
+                study.tune(learner, vary, Path(out)) if method.trials else (learner, [])
+            )
+            steps = study.take_steps(learner, mined.terms, selected)
 
-        def apart(label: str, framework: str, function: Callable[..., Any], *arguments: Any) -> Any:
-            call = Call(label, framework, partial(with_features, function, file, *arguments))
-            return call_apart([call], label)[0]
-
-        has_fold = len(plan.stop) > 0 and method.terms > 0 and not isinstance(learner, Logistic)
-        row_sets = [plan.train, plan.fit] if has_fold else [plan.train]
-        labels = panel.target, panel.era, panel.calendar.overlap(panel.era[plan.train])
-        mined = apart("Mining the trees", "xgboost", mine_each, *labels, row_sets, method)
-        asked = np.union1d(plan.validation, panel.tournament)
-        study = Study(
-            panel.era, panel.target, panel.feature_names, asked, plan, method, learner,
-            mined[0].terms, mined[-1].terms, selected, uploaded=panel.calendar.layout != "months",
-        )  # fmt: skip
-        steps, program = apart(
-            f"Training {model_name(learner)}", learner.framework, take_steps, study
-        )
-
-        predictions, suffix = steps[-1].predictions, ".parquet" if parquet else ".csv"
-        frames = {"submission": submission_frame(panel, predictions)}
-        if panel.is_dated:
-            frames["diagnostics"] = diagnostics_frame(panel, _out_of_sample(panel, plan, steps))
-        marks = {name: fingerprint(frame[:, -1].to_numpy()) for name, frame in frames.items()}
-        added = list(map(panel.calendar.name, steps[-1].added_eras))
         if not isinstance(learner, Logistic):
             rivals.submissions["the logistic baseline"] = steps[0].predictions
-        metrics = judge(panel, predictions, plan.scored, rivals, plan.notes + notes)
+        outputs, submission = _outputs(panel, plan, steps, ".parquet" if parquet else ".csv", notes)
+        metrics = judge(panel, steps[-1].predictions, plan.scored, rivals, plan.notes + notes)
+        added = list(map(panel.calendar.name, steps[-1].added_eras))
         metrics |= {
             "steps": [_step_figures(panel, plan, step) for step in steps],
             "eras": plan.eras(panel) | {"added": added, "gap": plan.gap},
-            "mining": _mining_figures(mined[0], panel.feature_names),
+            "mining": _mining_figures(mined, panel.feature_names),
             "selection": scores and _selection_figures(scores, method),
-            "submission": {
-                "file": f"submission{suffix}" if len(frames["submission"]) else None,
-                "fingerprint": marks.pop("submission"),
-                **marks,
-            },
-            "config": {
-                **method.model_dump(),
-                "model": learner.model_dump(mode="json", exclude_unset=True),
-            },
+            "trials": trials,
+            "submission": submission,
+            "config": method.model_dump()
+            | {"model": learner.model_dump(mode="json", exclude_unset=True)},
         }
-        page = pages.run_page(metrics, panel, plan.train)
-        outputs: dict[str, Any] = dict.fromkeys(_OUTPUTS)
-        outputs |= {name + suffix: partial(write_frame, f) for name, f in frames.items() if len(f)}
-        if program:
-            check_parity(program, panel, predictions)
-            outputs[_UPLOAD] = partial(
-                write_upload, program=program, feature_names=panel.feature_names
-            )
-        written = [Path(out) / name for name, write in outputs.items() if write]
+        written = [Path(out) / name for name in outputs]
         summary = [*pages.summary(metrics), *((p.stem.capitalize(), str(p)) for p in written)]
-        return publish(out, metrics, page, summary, outputs)
+        page = pages.run_page(metrics, panel, plan.train)
+        return publish(out, metrics, page, summary, dict.fromkeys(_OUTPUTS) | outputs)
 
 
-def _out_of_sample(panel: EraTable, plan: Plan, steps: list[Step]) -> np.ndarray:
+def _outputs(
+    panel: EraTable, plan: EraPlan, steps: list[MethodStep], suffix: str, notes: list[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What writes each file for Numerai, and what tells them from others' files later."""
+    predictions, program = steps[-1].predictions, steps[-1].program
+    frames = {"submission": submission_frame(panel, predictions)}
+    if panel.is_dated:
+        frames["diagnostics"] = diagnostics_frame(panel, _out_of_sample(panel, plan, steps))
+    marks = {name: fingerprint(frame[:, -1].to_numpy()) for name, frame in frames.items()}
+    outputs = {name + suffix: partial(write_frame, f) for name, f in frames.items() if len(f)}
+    if program and any(node.op == "library" or node.runs_code for node in program.nodes):
+        notes.append(f"There is no {_UPLOAD}, since the engine cannot compile this model.")
+    elif program:
+        check_parity(program, panel, predictions)
+        outputs[_UPLOAD] = partial(write_upload, program=program, feature_names=panel.feature_names)
+    file = f"submission{suffix}" if len(frames["submission"]) else None
+    return outputs, {"file": file, "fingerprint": marks.pop("submission"), **marks}
+
+
+def _out_of_sample(panel: EraTable, plan: EraPlan, steps: list[MethodStep]) -> np.ndarray:
     """Eras that the last step may have learned from get the predictions of the step before."""
     unseen = steps[-2] if steps[-1].added_eras else steps[-1]
     is_scored_or_later = panel.era >= panel.era[plan.scored].min()
     return np.where(is_scored_or_later, steps[-1].predictions, unseen.predictions)
 
 
-def _likeness(panel: EraTable, plan: Plan, method: Method) -> tuple[Likeness | None, list[str]]:
+def _likeness(panel: EraTable, plan: EraPlan, method: Method) -> tuple[Likeness | None, list[str]]:
     if not method.keep_above:
         return None, []
     if len(panel.tournament) < _LEAST_TOURNAMENT_ROWS:
@@ -183,7 +189,7 @@ def _likeness(panel: EraTable, plan: Plan, method: Method) -> tuple[Likeness | N
     return scores, [f"Few training rows score above {method.keep_above}, so the best tenth stay."]
 
 
-def _step_figures(panel: EraTable, plan: Plan, step: Step) -> dict[str, Any]:
+def _step_figures(panel: EraTable, plan: EraPlan, step: MethodStep) -> dict[str, Any]:
     """`all_validation` is in sample for a step that trained on some of those eras."""
     scored = scorecard(panel, step.predictions, plan.scored)
     everything = loss_card(panel, step.predictions, plan.validation)

@@ -35,6 +35,8 @@ class Method(Settings):
         Eras left out before any that are judged. By default, a little over the target's horizon.
     stop_share : float
         The last training eras that choose the number of epochs or trees.
+    trials : int
+        How many settings of the model to try on those eras.
     """
 
     terms: int = Field(default=17, ge=0, le=200)
@@ -43,11 +45,12 @@ class Method(Settings):
     worst_eras: int | None = Field(default=None, ge=0)
     gap: int | None = Field(default=None, ge=0)
     stop_share: float = Field(default=0.25, ge=0, lt=1)
+    trials: int = Field(default=0, ge=0)
     seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 @dataclass(frozen=True)
-class Plan:
+class EraPlan:
     """Positions of rows. `fit` and `stop` lie in `train`; `addable` and `scored` in `validation`.
 
     `stop` and `addable` are empty where there are too few eras for them.
@@ -67,7 +70,7 @@ class Plan:
         return {name: panel.era_names(getattr(self, name)) for name in names}
 
 
-def make_plan(panel: EraTable, method: Method) -> Plan:
+def make_plan(panel: EraTable, method: Method) -> EraPlan:
     era, calendar = panel.era, panel.calendar
     gap = calendar.usual_gap if method.gap is None else method.gap
     labelled, validation, notes = panel.labelled(TRAIN), panel.labelled(VALIDATION), []
@@ -120,4 +123,4 @@ def make_plan(panel: EraTable, method: Method) -> Plan:
         addable, scored = validation[:0], validation
         if method.worst_eras is None:
             notes.append("There are too few validation eras to add the worst to training.")
-    return Plan(train, fit, stop, validation, addable, scored, gap, notes)
+    return EraPlan(train, fit, stop, validation, addable, scored, gap, notes)

@@ -39,6 +39,7 @@ def read_panel(
     target: str | None = None,
     features: str | Sequence[str] | None = None,
     decimal: Decimal | None = None,
+    encoding: str | None = None,
     ids_for_csv: bool = False,
 ) -> EraTable:
     """Read files or frames.
@@ -60,7 +61,7 @@ def read_panel(
     if decimal not in (None, ".", ","):
         raise NextrowError(f"the decimal mark is {decimal!r}; it must be . or ,")
     sources = [source for source in (train, *tournament) if source is not None]
-    tables = [open_table(source, decimal) for source in sources]
+    tables = [open_table(source, decimal, encoding) for source in sources]
     if not tables:
         raise NextrowError("give at least one table")
     notes: list[str] = []

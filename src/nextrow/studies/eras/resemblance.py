@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import ks_2samp
 from sklearn.cluster import MiniBatchKMeans
 
-from nextrow.studies.eras.design import moments
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.studies.eras.panel import TRAIN, EraTable, chunks, sample
 
 MOST_CORRELATION, LEAST_DISTANCE = 0.95, 0.03
@@ -68,7 +68,7 @@ def _clusters(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Fitted on a sample of all rows, the training ones too, and applied to `rows`."""
     width = features.shape[1]
     some = features[sample(np.arange(len(features)), _CLUSTERED_CELLS // width)]
-    centre, _ = moments(some)
+    centre = ColumnScaler.fit(some, np.float32).mean
     means = MiniBatchKMeans(_N_CLUSTERS, n_init=3, compute_labels=False, random_state=0)
     means.fit(np.nan_to_num(some - centre))
     parts = (np.nan_to_num(features[rows[chunk]] - centre) for chunk in chunks(len(rows), width))

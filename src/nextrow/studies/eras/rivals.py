@@ -1,14 +1,13 @@
 """What a submission is set against: other submissions, a meta model, and neutralisers."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextrow.io.sources import open_table
-from nextrow.io.table import Decimal, Table
+from nextrow.io.table import Table
 from nextrow.studies.eras.panel import EraTable
 from nextrow.studies.eras.reading import beside
 from nextrow.studies.eras.submissions import Neutralizers, prediction_columns, read_submission
@@ -34,7 +33,7 @@ class RivalSources:
     meta_model: Any
     benchmark: str | None
     neutralizers: Any
-    decimal: Decimal | None
+    open: Callable[[Any], Table]
 
     def read(self, panel: EraTable, own: np.ndarray, scored: np.ndarray) -> Rivals:
         """`own` is NaN for the rows that the judged submission does not answer."""
@@ -49,15 +48,15 @@ class RivalSources:
             is_usual = source is None and panel.is_dated and len(scored)
             return beside(self.tournament, name) if is_usual else source
 
-        others = {name: aligned(open_table(s, self.decimal)) for name, s in self._others().items()}
+        others = {name: aligned(self.open(s)) for name, s in self._others().items()}
         meta_model, neutralizers, notes = None, None, []
         if (source := given_or_beside(self.meta_model, _BENCHMARKS)) is not None:
-            table = open_table(source, self.decimal)
+            table = self.open(source)
             column = self.benchmark or _benchmark_for(table, str(panel.target_name))
             meta_model = aligned(table, column)
             notes += [f"Contribution is measured against {column} of {table.name}."] * bool(column)
         if (source := given_or_beside(self.neutralizers, _NEUTRALIZERS)) is not None:
-            neutralizers = Neutralizers.read(source, panel, scored, self.decimal)
+            neutralizers = Neutralizers.read(self.open(source), panel, scored)
         elif panel.is_dated and len(scored):
             notes.append(f"Numerai's neutral scores need its {_NEUTRALIZERS}; give --neutralizers.")
         return Rivals(others, meta_model, neutralizers, notes)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.metrics.skill import mean_test
 from nextrow.progress import progress
-from nextrow.studies.eras.design import moments
 from nextrow.studies.eras.losses import loss_card
 from nextrow.studies.eras.panel import EraTable, by_era
 from nextrow.studies.eras.rivals import Rivals
@@ -84,8 +84,7 @@ def _era_scores(
 def _feature_scores(targets: Any, predictions: Any, features: np.ndarray) -> dict[str, float]:
     from numerai_tools import scoring
 
-    centre, spread = moments(features)
-    inputs = np.nan_to_num((features - centre.astype(np.float64)) / spread, copy=False)
+    inputs = ColumnScaler.fit(features)(features)
     inputs, values = inputs[:, np.ptp(inputs, axis=0) > 0], predictions["prediction"]
     if not inputs.size:
         return {}

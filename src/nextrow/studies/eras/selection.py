@@ -8,9 +8,9 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.progress import Report, ignore
 from nextrow.studies.eras.calendar import HIDDEN_ERA
-from nextrow.studies.eras.design import moments
 from nextrow.studies.eras.panel import chunks, sample
 
 LEAST_KEPT_SHARE = 0.1
@@ -71,13 +71,14 @@ def _votes(
     features: np.ndarray, rows: np.ndarray, voters: np.ndarray, n_nearest: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Chunks of `rows`, each with the share of its neighbours among the second half of `voters`."""
-    columns, centre, scale = _most_shifted(voters)
-    voters = np.nan_to_num((voters[:, columns] - centre) / scale)
+    columns = _most_shifted(voters)
+    scaler = ColumnScaler.fit(voters[:, columns], np.float32)
+    voters = scaler(voters[:, columns])
     # A row's own length is the same to all voters, so it is left out of the distances.
     directions, lengths = -2 * voters.T, (voters**2).sum(axis=1)
 
     def vote(chunk: slice) -> tuple[slice, np.ndarray]:
-        distances = np.nan_to_num((features[rows[chunk]][:, columns] - centre) / scale) @ directions
+        distances = scaler(features[rows[chunk]][:, columns]) @ directions
         distances += lengths
         return chunk, _share_of_second_half(distances, n_nearest)
 
@@ -93,13 +94,11 @@ def _folds(era: np.ndarray) -> np.ndarray:
     return np.where(by_row, np.arange(len(era)), position) % _N_FOLDS
 
 
-def _most_shifted(voters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The features whose mean or spread differs most between the halves, and their scaling."""
-    centre, scale = moments(voters)
-    first, second = (np.array(moments(half)) for half in np.split(voters, 2))
-    shift = np.hypot(*(first - second)) / scale
-    columns = np.sort(np.argsort(-shift, kind="stable")[:_MOST_FEATURES])
-    return columns, centre[columns], scale[columns]
+def _most_shifted(voters: np.ndarray) -> np.ndarray:
+    """The features whose mean or spread differs most between the halves."""
+    halves = np.split(ColumnScaler.fit(voters, np.float32)(voters), 2)
+    first, second = (np.array([half.mean(axis=0), half.std(axis=0)]) for half in halves)
+    return np.sort(np.argsort(-np.hypot(*(first - second)), kind="stable")[:_MOST_FEATURES])
 
 
 def _share_of_second_half(distances: np.ndarray, n_nearest: int) -> np.ndarray:

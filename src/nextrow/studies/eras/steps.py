@@ -1,31 +1,29 @@
-"""The write-up's steps, each of which adds one idea to the step before."""
+"""The write-up's steps, each of which adds one idea to the step before. Each fit is a job."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import SettingsError
 from nextrow.engine.program import Program
-from nextrow.features.transform import Column
-from nextrow.models.learner import Examples, Learner, Training
-from nextrow.models.nets import NetLearner
-from nextrow.models.recipes import fit_recipe
-from nextrow.progress import Report
-from nextrow.studies.eras.design import Design, Term, term_name
+from nextrow.execution.kept_calls import KeptCall, KeptCalls, SharedFile
+from nextrow.models.learner import Learner
+from nextrow.models.on_arrays import choose_learner, learner_name
+from nextrow.settings import Overrides
+from nextrow.studies.eras.design import Term
+from nextrow.studies.eras.fitting import EraFit, fit_rows
 from nextrow.studies.eras.losses import log_loss
-from nextrow.studies.eras.models import Logistic, model_name
-from nextrow.studies.eras.panel import by_era
-from nextrow.studies.eras.plan import Method, Plan
-
-_BATCHES_AN_EPOCH, _LEAST_BATCH = 100, 100
-_LEAST_PREDICTION, _DECIMALS = 1e-6, 8
+from nextrow.studies.eras.mining import Mined, mine
+from nextrow.studies.eras.models import Logistic
+from nextrow.studies.eras.panel import EraTable, by_era, with_features
+from nextrow.studies.eras.plan import EraPlan, Method
 
 
-class Step(NamedTuple):
+class MethodStep(NamedTuple):
     """`predictions` has a place for every row, and NaN where none was asked for."""
 
     name: str
@@ -33,127 +31,104 @@ class Step(NamedTuple):
     n_inputs: int
     rounds: int
     predictions: np.ndarray
-    export: Callable[[], Program] | None
+    program: Program | None
     added_eras: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
-class Study:
-    """All that the steps need but the features, which workers map from a file.
+class EraStudy:
+    """`file` holds the panel's features, which workers map from there."""
 
-    Attributes
-    ----------
-    asked : array
-        The rows to predict.
-    terms, fold_terms : lists
-        Mined from all training eras, and from those before the stopping eras.
-    selected : array, optional
-        The training rows that adversarial selection kept.
-    """
-
-    era: np.ndarray
-    target: np.ndarray
-    feature_names: list[str]
-    asked: np.ndarray
-    plan: Plan
+    panel: EraTable
+    plan: EraPlan
     method: Method
-    model: Learner
-    terms: list[Term]
-    fold_terms: list[Term]
-    selected: np.ndarray | None
-    uploaded: bool
+    file: SharedFile
+    jobs: KeptCalls
 
-
-def take_steps(
-    features: np.ndarray, study: Study, n_threads: int, report: Report
-) -> tuple[list[Step], Program | None]:
-    """The last step's predictions are the submission. Its program is given if it is `uploaded`."""
-    plan, model, rows = study.plan, study.model, study.plan.train
-    is_logistic = isinstance(model, Logistic)
-    baseline = model if is_logistic else Logistic()
-    fitter = _Fitter(features, study, n_threads, report)
-    steps = [fitter.step("logistic", baseline, rows, [])]
-    if study.terms:
-        steps.append(fitter.step("logistic, with mined terms", baseline, rows, study.terms))
-    rounds = None
-    if not is_logistic:
-        if len(plan.stop):
-            rounds = fitter.step("fold", model, plan.fit, study.fold_terms, stop=plan.stop).rounds
-        steps.append(fitter.step(model_name(model), model, rows, study.terms, rounds))
-    if study.selected is not None:
-        rows = study.selected
-        steps.append(fitter.step("with selected rows", model, rows, study.terms, rounds))
-    if len(plan.addable):
-        eras = by_era(study.era, plan.addable)
-        losses = {n: log_loss(study.target[r], steps[-1].predictions[r]) for n, r in eras.items()}
-        n_worst = study.method.worst_eras or math.ceil(len(eras) / 2)
-        worst = sorted(sorted(losses, key=losses.__getitem__)[-n_worst:])
-        rows = np.concatenate([rows, *(eras[number] for number in worst)])
-        step = fitter.step("with the worst eras", model, rows, study.terms, rounds)
-        steps.append(step._replace(added_eras=worst))
-    export = steps[-1].export if study.uploaded else None
-    return [step._replace(export=None) for step in steps], export() if export else None
-
-
-@dataclass
-class _Fitter:
-    features: np.ndarray
-    study: Study
-    n_threads: int
-    report: Report
-    n_done: int = 0
-    most_fits = 6
-
-    def step(
-        self,
-        name: str,
-        model: Learner,
-        rows: np.ndarray,
-        terms: list[Term],
-        rounds: int | None = None,
-        stop: np.ndarray | None = None,
-    ) -> Step:
-        """One fit. With `stop` rows it only chooses the number of rounds."""
-        study, design = self.study, Design(self.features, rows, terms)
-
-        def examples(rows: np.ndarray) -> Examples:
-            ones = np.ones(len(rows), np.float32)
-            return Examples(design(rows), study.target[rows, None], ones, study.era[rows], 0 * ones)
-
-        names = study.feature_names + [term_name(term, study.feature_names) for term in terms]
-        training = Training(
-            examples(rows),
-            rounds=rounds,
-            seed=study.method.seed,
-            n_threads=self.n_threads,
-            report=lambda share: self.report((self.n_done + share) / self.most_fits),
-            columns=[*map(Column, names)],
+    def mine(self, rows: np.ndarray) -> Mined:
+        panel, method = self.panel, self.method
+        overlap = panel.calendar.overlap(panel.era[rows])
+        arguments = (
+            mine,
+            self.file,
+            panel.target,
+            rows,
+            method.terms,
+            method.seed,
+            panel.era,
+            overlap,
         )
-        if stop is not None:
-            training = replace(training, stop=examples(stop))
-        fitted = fit_recipe(_with_batch_size(model, len(rows)), training)
-        training.report(1)
-        self.n_done += 1
+        call = KeptCall("mining", "xgboost", with_features, arguments)
+        return self.jobs.run([call], "Mining the trees")[0]
 
-        predictions = np.full(len(study.era), np.nan)
-        if stop is None:
-            answers = design.through(fitted.predict, study.asked)[:, 0].astype(np.float64)
-            if not np.isfinite(answers).all():
-                raise NextrowError("its predictions are not finite; try a lower learning_rate")
-            # Rounded as in the file, so that a check of the file gives the same figures.
-            answers = answers.clip(_LEAST_PREDICTION, 1 - _LEAST_PREDICTION).round(_DECIMALS)
-            predictions[study.asked] = answers
-        export = partial(_exported, design, fitted.export)
-        return Step(name, len(rows), design.width, fitted.rounds, predictions, export)
+    def tune(
+        self, model: Learner, vary: Overrides, folder: Path
+    ) -> tuple[Learner, list[dict[str, Any]]]:
+        """The settings with the least loss on the stopping eras, and all that were tried."""
+        from nextrow.research.space import space_for
+        from nextrow.research.value_search import search_values
 
+        if not len(self.plan.stop):
+            raise SettingsError("--trials needs stopping eras; give more eras, or a smaller --gap")
+        fold, space = self._fold(model), space_for(model, vary)
 
-def _exported(design: Design, export: Callable[[], Program]) -> Program:
-    return design.before(export())
+        def judge(values: dict[str, Any]) -> dict[str, float]:
+            call = self._call("trial", fold._replace(model=choose_learner(model, values)))
+            answers = self.jobs.run([call], None)[0].answers
+            return {"score": -log_loss(self.panel.target[self.plan.stop], answers)}
 
+        usual, key = {name: getattr(model, name, None) for name in space}, self._call("", fold).key
+        tried = search_values(
+            judge, space, usual, folder, key, self.method.trials, seed=self.method.seed
+        )
+        trials = [{"log_loss": -figures["score"], **values} for values, figures in tried]
+        return choose_learner(model, max(tried, key=lambda t: t.figures["score"]).values), trials
 
-def _with_batch_size(model: Learner, n_rows: int) -> Learner:
-    """A hundred updates an epoch, within limits, so that few rows and many both train well."""
-    if not isinstance(model, NetLearner) or "batch_size" in model.model_fields_set:
-        return model
-    size = min(max(n_rows // _BATCHES_AN_EPOCH, _LEAST_BATCH), model.batch_size)
-    return model.model_copy(update={"batch_size": size})
+    def take_steps(
+        self, model: Learner, terms: list[Term], selected: np.ndarray | None
+    ) -> list[MethodStep]:
+        """The last is the submission. `selected` are the rows that adversarial selection kept."""
+        plan, panel, is_logistic = self.plan, self.panel, isinstance(model, Logistic)
+        asked = np.union1d(plan.validation, panel.tournament)
+        fit = EraFit(model if is_logistic else Logistic(), plan.train, [], asked)
+        fits = {"logistic": fit}
+        if terms:
+            fits["logistic, with mined terms"] = fit = fit._replace(terms=terms)
+        if not is_logistic:
+            rounds = self._step("the fold", self._fold(model)).rounds if len(plan.stop) else None
+            fits[learner_name(model)] = fit = fit._replace(model=model, rounds=rounds)
+        if selected is not None:
+            fits["with selected rows"] = fit = fit._replace(rows=selected)
+        is_uploaded = panel.calendar.layout != "months"
+        fits[[*fits][-1]] = fit._replace(export=is_uploaded and not len(plan.addable))
+        steps = [self._step(name, each) for name, each in fits.items()]
+        if len(plan.addable):
+            eras = by_era(panel.era, plan.addable)
+            losses = {
+                n: log_loss(panel.target[r], steps[-1].predictions[r]) for n, r in eras.items()
+            }
+            n_worst = self.method.worst_eras or math.ceil(len(eras) / 2)
+            worst = sorted(sorted(losses, key=losses.__getitem__)[-n_worst:])
+            rows = np.concatenate([fit.rows, *(eras[number] for number in worst)])
+            step = self._step("with the worst eras", fit._replace(rows=rows, export=is_uploaded))
+            steps.append(step._replace(added_eras=worst))
+        return steps
+
+    def _fold(self, model: Learner) -> EraFit:
+        """Its terms are mined without its stopping eras."""
+        terms = self.mine(self.plan.fit).terms if self.method.terms else []
+        return EraFit(model, self.plan.fit, terms, self.plan.stop, stop=self.plan.stop)
+
+    def _call(self, name: str, fit: EraFit) -> KeptCall:
+        data = self.file, self.panel.feature_names, self.panel.target
+        return KeptCall(
+            name, fit.model.framework, with_features, (fit_rows, *data, fit, self.method.seed)
+        )
+
+    def _step(self, name: str, fit: EraFit) -> MethodStep:
+        (found,) = self.jobs.run([self._call(name, fit)], f"Training: {name}")
+        predictions = np.full(len(self.panel), np.nan)
+        predictions[fit.asked] = found.answers
+        return MethodStep(
+            name, len(fit.rows), found.n_inputs, found.rounds, predictions, found.program
+        )

@@ -1,15 +1,14 @@
 """Files of predictions or neutralisers, and the rows of a tournament that they speak of."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import xxhash
 
 from nextrow.engine.columns import column_key, some_of
-from nextrow.io.sources import open_table
-from nextrow.io.table import Decimal, Table, is_saved_index
+from nextrow.io.table import Table, is_saved_index
 from nextrow.io.writing import write_table
 from nextrow.studies.eras import keys
 from nextrow.studies.eras.calendar import HIDDEN_ERA
@@ -85,11 +84,8 @@ class Neutralizers(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def read(
-        cls, source: Any, panel: EraTable, rows: np.ndarray, decimal: Decimal | None
-    ) -> "Neutralizers":
+    def read(cls, table: Table, panel: EraTable, rows: np.ndarray) -> "Neutralizers":
         """Only these rows are kept. One that the file lacks is NaN."""
-        table = open_table(source, decimal)
         if not (columns := [c for c in table.columns if column_key(c).startswith("neutralizer")]):
             raise table.error(f"no column is called neutralizer* (it has {some_of(table.columns)})")
         places, first = KeyedRows.read(table).places(panel), 0

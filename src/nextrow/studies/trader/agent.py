@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from nextrow.engine.errors import NextrowError
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.io.files import PathLike, digest_of_text
 from nextrow.report.result import summary_html, summary_text
 from nextrow.settings import Settings
 from nextrow.studies.trader.config import Net, Terms
-from nextrow.studies.trader.inputs import NAMES, Scaler, indicators, stationary
+from nextrow.studies.trader.inputs import NAMES, indicators, scaled, stationary
 from nextrow.studies.trader.simulator import ACTIONS
 from nextrow.studies.trader.tape import Tape, as_tape
 
@@ -78,7 +79,7 @@ class Agent:
     """Methods take a `Tape`, or a file or frame with `read_tape`'s options."""
 
     description: Description
-    scaler: Scaler
+    scaler: ColumnScaler
     weights: dict[str, np.ndarray]
 
     @cached_property
@@ -90,7 +91,9 @@ class Agent:
     def probabilities(self, ticks: Any, position: int = 0, **reading: Any) -> pd.DataFrame:
         """The odds of hold, buy and sell after every trade, with `position` orders held."""
         tape = self._tape(ticks, reading)
-        odds = self._odds(self.scaler(stationary(indicators(tape))), slice(0, len(tape)), position)
+        odds = self._odds(
+            scaled(stationary(indicators(tape)), self.scaler), slice(0, len(tape)), position
+        )
         return pd.DataFrame(odds, pd.to_datetime(tape.time, utc=True).rename("time"), ACTIONS)
 
     def recommend(
@@ -102,14 +105,14 @@ class Agent:
             raise NextrowError(f"{tape.name}: no row {row}; its trades are 0 to {len(tape) - 1}")
         row %= len(tape)
         raw = indicators(tape)
-        scaled = self.scaler(stationary(raw))
-        odds = self._odds(scaled, slice(row, row + 1), position)[0]
+        seen = scaled(stationary(raw), self.scaler)
+        odds = self._odds(seen, slice(row, row + 1), position)[0]
         inputs = {
             name: {
                 "value": None if np.isnan(raw[name][row]) else float(raw[name][row]),
                 "scaled": x,
             }
-            for name, x in zip(NAMES, scaled[row].tolist(), strict=True)
+            for name, x in zip(NAMES, seen[row].tolist(), strict=True)
         }
         notes = list(tape.notes)
         if tape.time[row] <= own.last_time_seen:
@@ -168,7 +171,7 @@ def load_agent(path: PathLike) -> Agent:
         )
     if checksum != _checksum(description, arrays):
         raise NextrowError(f"{folder}: the agent has changed since it was saved; copy it again")
-    scaler = Scaler(*(arrays.pop(name) for name in Scaler._fields))
+    scaler = ColumnScaler(*(arrays.pop(name) for name in ColumnScaler._fields))
     return Agent(Description.parse(description, str(folder / MANIFEST)), scaler, arrays)
 
 

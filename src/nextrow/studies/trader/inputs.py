@@ -1,11 +1,10 @@
 """The 17 inputs: TA-Lib's indicators, made stationary and then scaled."""
 
-from typing import NamedTuple, Self
-
 import numpy as np
 import polars as pl
 
 from nextrow.extras import require
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.studies.trader.tape import Tape
 
 NAMES = (
@@ -73,19 +72,12 @@ def stationary(raw: dict[str, np.ndarray]) -> np.ndarray:
     return np.column_stack([changed.get(name, raw[name]) for name in NAMES])
 
 
-class Scaler(NamedTuple):
-    mean: np.ndarray
-    deviation: np.ndarray
+def fit_scaler(values: np.ndarray) -> ColumnScaler:
+    values = values[np.isfinite(values).all(axis=1)]
+    # One auction print or overnight gap must not set the scale.
+    return ColumnScaler.fit(values.clip(*np.quantile(values, [0.001, 0.999], axis=0)), least=1e-4)
 
-    @classmethod
-    def fit(cls, values: np.ndarray) -> Self:
-        values = values[np.isfinite(values).all(axis=1)]
-        # One auction print or overnight gap must not set the scale.
-        values = values.clip(*np.quantile(values, [0.001, 0.999], axis=0))
-        deviation = values.std(axis=0)
-        return cls(values.mean(axis=0), np.where(deviation > 1e-4, deviation, 1.0))
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """An indicator that is still warming up stands at its mean."""
-        scaled = ((values - self.mean) / self.deviation).clip(-LIMIT, LIMIT)
-        return np.nan_to_num(scaled.astype(np.float32), copy=False)
+def scaled(values: np.ndarray, scaler: ColumnScaler) -> np.ndarray:
+    """An indicator that is still warming up stands at its mean."""
+    return scaler(values, LIMIT).astype(np.float32)

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from nextrow.report.plots import BLUE, GREEN, GREY, ORANGE, legend_above, thinned
+from nextrow.studies.trader.learners import AGENT
 
-AGENT = "transformer_ppo"
 LABELS = {
     AGENT: "Transformer + PPO",
     "transformer": "Supervised Transformer",

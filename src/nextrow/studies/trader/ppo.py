@@ -16,7 +16,7 @@ from nextrow.studies.trader.nets import Actor, Critic, seeded
 from nextrow.studies.trader.rollouts import gae, roll_out
 from nextrow.studies.trader.simulator import HOLD
 from nextrow.studies.trader.stopping import Learned, learn
-from nextrow.studies.trader.stretches import Split, Stretch
+from nextrow.studies.trader.stretches import Stretch, TapeSplit
 
 
 class Minibatch(NamedTuple):
@@ -32,7 +32,7 @@ class Minibatch(NamedTuple):
     advantages: Tensor
 
 
-class Trainer:
+class PpoTrainer:
     def __init__(self, stretch: Stretch, config: TraderConfig, seed: int) -> None:
         self._stretch, self._ppo, self._unit = stretch, config.ppo, stretch.reward_unit
         self._random = np.random.default_rng(seed)
@@ -117,13 +117,16 @@ class Trainer:
         }
 
 
-def train_ppo(split: Split, config: TraderConfig, seed: int, report: Report = ignore) -> Learned:
-    trainer = Trainer(split.train, config, seed)
+def train_ppo(
+    split: TapeSplit, config: TraderConfig, seed: int, report: Report = ignore
+) -> Learned:
+    trainer = PpoTrainer(split.train, config, seed)
 
     def act(stretch: Stretch) -> np.ndarray:
         return trainer.actor.best_actions(stretch.history, stretch.rows)
 
-    return learn(split, config.ppo, trainer.actor, trainer.iterate, act, report)
+    learned = learn(split, config.ppo, trainer.actor, trainer.iterate, act, report)
+    return learned._replace(attention=trainer.actor.attention(split.test.history, split.test.rows))
 
 
 def _of_choices(table: Tensor, orders: Tensor, actions: Tensor) -> Tensor:

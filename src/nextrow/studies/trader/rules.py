@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextrow.studies.trader.simulator import BUY, EQUITY, HOLD, SELL
-from nextrow.studies.trader.stretches import Split
+from nextrow.studies.trader.stretches import TapeSplit
 
 LOOKBACKS = (5, 10, 20, 50, 100, 200, 500, 1000)
 
@@ -18,7 +18,7 @@ def momentum(price: np.ndarray, lookback: int) -> np.ndarray:
     return np.select([price > before, price < before], [BUY, SELL], HOLD)
 
 
-def best_lookback(price: np.ndarray, split: Split) -> int:
+def best_lookback(price: np.ndarray, split: TapeSplit) -> int:
     """Momentum gets to learn too: the lookback that earned most before the test."""
 
     def earned(lookback: int) -> float:

@@ -11,13 +11,15 @@ from nextrow.progress import Report, ignore
 from nextrow.studies.trader.config import TraderConfig
 from nextrow.studies.trader.environment import TradingEnv, position_inputs
 from nextrow.studies.trader.stopping import Learned, learn
-from nextrow.studies.trader.stretches import Split, Stretch
+from nextrow.studies.trader.stretches import Stretch, TapeSplit
 
 _N_ENVS, _STEPS_AN_ENV = 32, 128
 _ROWS_AT_ONCE = 1024
 
 
-def train_sb3(split: Split, config: TraderConfig, seed: int, report: Report = ignore) -> Learned:
+def train_sb3(
+    split: TapeSplit, config: TraderConfig, seed: int, report: Report = ignore
+) -> Learned:
     own = config.sb3
     length = min(own.episode_length, len(split.train))
     environments = DummyVecEnv([lambda: TradingEnv(split.train, length)] * _N_ENVS)

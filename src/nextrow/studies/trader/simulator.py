@@ -24,7 +24,7 @@ _RECENT_TRADES = 1000
 
 
 @dataclass(frozen=True)
-class Market:
+class Venue:
     """What an order meets after each trade of a stretch of tape.
 
     An order fills at the next good quote of a later time. Prints that share a time are one

@@ -10,8 +10,8 @@ import numpy as np
 from nextrow.engine.errors import NextrowError
 from nextrow.progress import Report
 from nextrow.studies.trader.config import Schedule
-from nextrow.studies.trader.simulator import Market
-from nextrow.studies.trader.stretches import Split, Stretch
+from nextrow.studies.trader.simulator import Venue
+from nextrow.studies.trader.stretches import Stretch, TapeSplit
 
 _CAUTION = 2.0  # standard errors
 
@@ -23,9 +23,10 @@ class Learned(NamedTuple):
     best_iteration: int
     validation_score: float
     cpu_seconds: float
+    attention: np.ndarray | None = None  # the agent's, over the test stretch
 
 
-def cautious_profit(market: Market, actions: np.ndarray) -> tuple[float, float]:
+def cautious_profit(market: Venue, actions: np.ndarray) -> tuple[float, float]:
     """The profit after costs, and that profit less two standard errors.
 
     Out of many checkpoints, some earn by luck. The second figure ranks those below staying flat.
@@ -35,7 +36,7 @@ def cautious_profit(market: Market, actions: np.ndarray) -> tuple[float, float]:
 
 
 def learn(
-    split: Split,
+    split: TapeSplit,
     schedule: Schedule,
     module: Any,
     iterate: Callable[[float], dict[str, float]],

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nextrow.engine.errors import NextrowError
+from nextrow.features.column_scaler import ColumnScaler
 from nextrow.studies.trader.config import TraderConfig
-from nextrow.studies.trader.inputs import Scaler, indicators, stationary
-from nextrow.studies.trader.simulator import Market
+from nextrow.studies.trader.inputs import fit_scaler, indicators, scaled, stationary
+from nextrow.studies.trader.simulator import Venue
 from nextrow.studies.trader.tape import Tape
 
 MIN_STEPS = 100  # of each stretch
@@ -19,7 +20,7 @@ class Stretch:
     """Trades from `start` on. Indicators and context reach back before it, but never past it."""
 
     start: int
-    market: Market
+    market: Venue
     history: np.ndarray  # scaled inputs, from the tape's first trade to the stretch's last
 
     def __len__(self) -> int:
@@ -38,14 +39,14 @@ class Stretch:
         return float(10 * volatility * terms.order_value * terms.max_orders)
 
 
-class Split(NamedTuple):
+class TapeSplit(NamedTuple):
     train: Stretch
     validation: Stretch
     test: Stretch
-    scaler: Scaler
+    scaler: ColumnScaler
 
 
-def split_tape(tape: Tape, config: TraderConfig | None = None) -> Split:
+def split_tape(tape: Tape, config: TraderConfig | None = None) -> TapeSplit:
     """The validation stretch is the end of the part before the test."""
     config = config or TraderConfig()
     n_before_test = round(len(tape) * (1 - config.test_share))
@@ -58,7 +59,7 @@ def split_tape(tape: Tape, config: TraderConfig | None = None) -> Split:
     markets = []
     for name, (start, stop) in spans.items():
         least = max(MIN_STEPS, config.ppo.segment_length + 1) if start == 0 else MIN_STEPS
-        markets.append(Market.from_tape(tape, config.terms, start, stop))
+        markets.append(Venue.from_tape(tape, config.terms, start, stop))
         if stop - start <= least:
             raise NextrowError(
                 f"{tape.name}: too short to split: of its {len(tape):,} trades the {name} "
@@ -70,10 +71,10 @@ def split_tape(tape: Tape, config: TraderConfig | None = None) -> Split:
                 f"quote of a later time to fill at, and it needs {least:,}; are the times whole?"
             )
     values = stationary(indicators(tape))
-    scaler = Scaler.fit(values[:n_train])
-    inputs = scaler(values)
+    scaler = fit_scaler(values[:n_train])
+    inputs = scaled(values, scaler)
     train, validation, test = (
         Stretch(start, market, inputs[:stop])
         for (start, stop), market in zip(spans.values(), markets, strict=True)
     )
-    return Split(train, validation, test, scaler)
+    return TapeSplit(train, validation, test, scaler)

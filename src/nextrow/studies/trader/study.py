@@ -1,8 +1,6 @@
 """Train the agent and its baselines, and compare them on the test stretch."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,32 +8,25 @@ import numpy as np
 import pandas as pd
 
 from nextrow.engine.errors import NextrowError
-from nextrow.execution.processes import call_apart
-from nextrow.execution.tasks import Call
+from nextrow.execution.cluster import Backend
+from nextrow.execution.kept_calls import kept_calls
 from nextrow.extras import require
 from nextrow.io.files import PathLike
-from nextrow.progress import Report
 from nextrow.report.result import Result, check_outputs, publish
 from nextrow.studies.trader import rules
 from nextrow.studies.trader.agent import FOLDER, Agent, Description
 from nextrow.studies.trader.config import TraderConfig
 from nextrow.studies.trader.inputs import indicators
-from nextrow.studies.trader.plots import AGENT, LABELS
+from nextrow.studies.trader.learners import AGENT, LEARNERS, SB3, learning_call
+from nextrow.studies.trader.plots import LABELS
 from nextrow.studies.trader.report import page_of, summary_of
 from nextrow.studies.trader.scoring import score
 from nextrow.studies.trader.simulator import BUY, EQUITY, HOLD, ORDERS
 from nextrow.studies.trader.stopping import Learned
-from nextrow.studies.trader.stretches import Split, Stretch, split_tape
+from nextrow.studies.trader.stretches import Stretch, TapeSplit, split_tape
 from nextrow.studies.trader.tape import Tape, as_tape
 
 CURVES = "test.parquet"
-
-# By name, so that only the workers load Torch. The slowest come first.
-_LEARNERS = {
-    "sb3_ppo": "sb3:train_sb3",
-    AGENT: "ppo:train_ppo",
-    "transformer": "supervised:train_supervised",
-}
 
 
 def train(
@@ -44,6 +35,7 @@ def train(
     *,
     overrides: Mapping[str, Any] | Sequence[str] = (),
     workers: int | None = None,
+    backend: Backend = "local",
     **reading: Any,
 ) -> Result:
     """Compare the agent with six baselines on the end of a tape, which none of them has seen.
@@ -53,7 +45,7 @@ def train(
     ticks : a file, a frame or a `Tape`
     out : the folder that gets `metrics.json`, `report.html`, `test.parquet` and `agent/`
     overrides : settings by dotted key, as ``{"terms.fee": 0}`` or ``["seeds=[0]"]``
-    workers : processes at once; by default one a core
+    workers, backend : where jobs run, as for `nextrow.run`. Those that `out` has seen are not rerun
     **reading : the options of `read_tape`, such as `spread`
     """
     config = TraderConfig().changed(overrides)
@@ -62,7 +54,11 @@ def train(
     tape = as_tape(ticks, **reading)
     split, notes = split_tape(tape, config), list(tape.notes)
     test = split.test
-    learned, attentions = _learn_all(split, config, workers, notes)
+    names = [name for name in LEARNERS if name != SB3 or _can_run_sb3(config, notes)]
+    calls = [learning_call(name, split, config, seed) for name in names for seed in config.seeds]
+    with kept_calls(out, workers, backend, len(calls)) as jobs:
+        results = iter(jobs.run(calls, "Training"))
+    learned = {name: [next(results) for _ in config.seeds] for name in names}
 
     lookback = rules.best_lookback(tape.price, split)
     actions = {name: [each.test_actions for each in runs] for name, runs in learned.items()} | {
@@ -98,7 +94,7 @@ def train(
         "agent": {
             "seed": description.seed,
             "pnl": strategies[AGENT]["pnl_by_seed"][best],
-            "attention": attentions[best],
+            "attention": learned[AGENT][best].attention,
         },
         "training": {
             name: list(map(_training_facts, config.seeds, runs)) for name, runs in learned.items()
@@ -110,45 +106,17 @@ def train(
     return publish(Path(out), metrics, page_of(metrics, curves), summary_of(metrics), outputs)
 
 
-def _learn_all(
-    split: Split, config: TraderConfig, workers: int | None, notes: list[str]
-) -> tuple[dict[str, list[Learned]], list[np.ndarray]]:
-    """Each learner's result for each seed, and the attention of each of the agent's seeds."""
-    names = [name for name in _LEARNERS if name != "sb3_ppo" or config.sb3.enabled]
-    if "sb3_ppo" in names:
-        try:
+def _can_run_sb3(config: TraderConfig, notes: list[str]) -> bool:
+    try:
+        if config.sb3.enabled:
             require("stable_baselines3", "The sb3_ppo baseline was left out. It")
-        except NextrowError as error:
-            notes.append(str(error))
-            names.remove("sb3_ppo")
-    calls = [
-        Call(f"{name}, seed {seed}", "torch", partial(_learn_one, name, split, config, seed))
-        for name in names
-        for seed in config.seeds
-    ]
-    answers = iter(call_apart(calls, "Training", workers))
-    results = {name: [next(answers) for _ in config.seeds] for name in names}
-    learned = {name: [each for each, _ in pairs] for name, pairs in results.items()}
-    return learned, [attention for _, attention in results[AGENT]]
+    except NextrowError as error:
+        notes.append(str(error))
+        return False
+    return config.sb3.enabled
 
 
-def _learn_one(
-    name: str, split: Split, config: TraderConfig, seed: int, n_threads: int, report: Report
-) -> tuple[Learned, np.ndarray | None]:
-    import torch
-
-    from nextrow.studies.trader.nets import load_actor
-
-    # The nets are too small to gain from threads, and a seed then gives the same on any count.
-    torch.set_num_threads(1)
-    learned = pkgutil.resolve_name(f"{__package__}.{_LEARNERS[name]}")(split, config, seed, report)
-    if name != AGENT:
-        return learned, None
-    actor = load_actor(config.net, config.terms.max_orders, learned.weights)
-    return learned, actor.attention(split.test.history, split.test.rows)
-
-
-def _data_facts(tape: Tape, split: Split) -> dict[str, Any]:
+def _data_facts(tape: Tape, split: TapeSplit) -> dict[str, Any]:
     def span(stretch: Stretch) -> dict[str, Any]:
         first, last = stretch.start, len(stretch.history) - 1
         times = {"first_time": tape.time_text(first), "last_time": tape.time_text(last)}

@@ -8,11 +8,11 @@ from nextrow.studies.trader.config import TraderConfig
 from nextrow.studies.trader.nets import Encoder, seeded
 from nextrow.studies.trader.simulator import BUY, HOLD, SELL
 from nextrow.studies.trader.stopping import Learned, learn
-from nextrow.studies.trader.stretches import Split, Stretch
+from nextrow.studies.trader.stretches import Stretch, TapeSplit
 
 
 def train_supervised(
-    split: Split, config: TraderConfig, seed: int, report: Report = ignore
+    split: TapeSplit, config: TraderConfig, seed: int, report: Report = ignore
 ) -> Learned:
     """Buy when the forecast return would pay for a round trip, and sell when it is below 0."""
     own, ppo, train = config.supervised, config.ppo, split.train

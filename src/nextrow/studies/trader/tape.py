@@ -46,11 +46,12 @@ class Tape:
         return f"{self.time[row].astype('M8[ns]')}Z"
 
 
-class Reading(Settings):
+class TapeOptions(Settings):
     spread: Annotated[float, Field(ge=0)] | None = None
     symbol: str | None = None
     decimal: Decimal | None = None
     date_order: DateOrder | None = None
+    encoding: str | None = None
 
 
 def read_tape(source: Any, **reading: Any) -> Tape:
@@ -60,10 +61,10 @@ def read_tape(source: Any, **reading: Any) -> Tape:
     ----------
     spread : dollars; it stands in for the sides of the quote that the file lacks
     symbol : which instrument, if there are several
-    decimal, date_order : as for any table, if the file is ambiguous
+    decimal, date_order, encoding : as for any table
     """
-    options = Reading.parse(reading, "the reading options")
-    table, spread = open_table(source, options.decimal), options.spread
+    options = TapeOptions.parse(reading, "the reading options")
+    table, spread = open_table(source, options.decimal, options.encoding), options.spread
     time, price, size = table.require(["ts_event", "price", "size"])
     bid, ask = table.find("bid_px_00", "bid"), table.find("ask_px_00", "ask")
     action, latency = table.find("action"), table.find("ts_in_delta")

@@ -13,7 +13,7 @@ from nextrow.io.table import Decimal, Table
 from nextrow.io.text_file import TextFile
 from nextrow.studies.book.events import Feed, dated
 from nextrow.studies.book.feeds import lobster, logs, tables
-from nextrow.studies.book.feeds.rows import Reading
+from nextrow.studies.book.feeds.rows import FeedReading
 from nextrow.studies.book.feeds.text import first_lines
 
 # Bitstamp reports the sides of a match one by one, and a sweep of several levels takes a while.
@@ -47,23 +47,24 @@ def open_feed(
     symbol: str | None = None,
     decimal: Decimal | None = None,
     date_order: DateOrder | None = None,
+    encoding: str | None = None,
 ) -> Feed:
     """Open a file of events, plain or compressed, or a data frame of them."""
     if decimal not in (None, ".", ",") or date_order not in (None, "dmy", "mdy", "ymd"):
         raise NextrowError("--decimal must be . or , and --date-order dmy, mdy or ymd")
-    reading = Reading(symbol, date_order)
+    reading = FeedReading(symbol, date_order)
     if isinstance(source, str | os.PathLike) and ".dbn" in Path(source).suffixes:
         raise NextrowError(f"{source}: Databento's binary DBN is not read; export it as CSV")
     if not _is_text(source):
         return _table_feed(open_table(source, decimal), reading)
-    text = TextFile(Path(source))
+    text = TextFile(Path(source), encoding)
     for layout, parse, traits in _LOGS:
         if any(re.search(logs.MARKS[parse], line) for line in first_lines(text)):
             return Feed(layout, dated(logs.log_events(text, parse, reading)), text.error, **traits)
     if messages := lobster.message_table(text):
         return _table_feed(messages, reading)
     try:
-        table = open_table(source, decimal)
+        table = open_table(source, decimal, encoding)
     except NextrowError as error:
         raise NextrowError(f"{error}. {_KNOWN}" if "no header" in str(error) else error) from None
     return _table_feed(table, reading)
@@ -76,7 +77,7 @@ def _is_text(source: Any) -> bool:
     return path.suffix.lower() not in BINARY_SUFFIXES and path.is_file() and path.stat().st_size > 0
 
 
-def _table_feed(table: Table, reading: Reading) -> Feed:
+def _table_feed(table: Table, reading: FeedReading) -> Feed:
     for layout, marks, read, traits in _TABLES:
         if all(table.find(*names) for names in marks):
             return Feed(layout, dated(read(table, reading)), table.error, **traits)

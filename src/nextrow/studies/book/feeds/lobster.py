@@ -18,7 +18,7 @@ from nextrow.io.text_layout import Layout
 from nextrow.io.text_table import TextTable
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events, level_ids
-from nextrow.studies.book.feeds.rows import Reading, read_rows
+from nextrow.studies.book.feeds.rows import FeedReading, read_rows
 from nextrow.studies.book.feeds.text import first_lines
 
 COLUMNS = ("time", "type", "order_id", "size", "price", "direction")
@@ -51,7 +51,7 @@ def message_table(text: TextFile) -> Table | None:
     return TextTable(text, Layout(separator, [*COLUMNS, *extras], min(rows), decimal))
 
 
-def lobster_events(table: Table, reading: Reading) -> Iterator[Events]:
+def lobster_events(table: Table, reading: FeedReading) -> Iterator[Events]:
     path = Path(table.name)
     if book := _orderbook_beside(path):
         return _with_levels(_messages(table, reading), book, table)
@@ -69,7 +69,7 @@ def _rows_of_numbers(text: TextFile) -> dict[int, str]:
     }
 
 
-def _messages(table: Table, reading: Reading) -> Iterator[Events]:
+def _messages(table: Table, reading: FeedReading) -> Iterator[Events]:
     """The rows have no date. LOBSTER puts it in the file's name; without one, it is 1970-01-01."""
     date = re.search(r"\d{4}-(0\d|1[0-2])-([0-2]\d|3[01])", Path(table.name).name)
     try:

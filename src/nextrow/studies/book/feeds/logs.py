@@ -13,20 +13,20 @@ from nextrow.io.text_file import TextFile
 from nextrow.progress import progress
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events, level_ids
-from nextrow.studies.book.feeds.rows import Reading
+from nextrow.studies.book.feeds.rows import FeedReading
 from nextrow.studies.book.feeds.tables import bitstamp_kinds
 from nextrow.studies.book.feeds.text import blocks_of_lines
 
 # kind, side, order, price, size
 Event = tuple[int, int, int, float, float]
-Parser = Callable[[dict[str, Any], str, Reading], Iterator[Event]]
+Parser = Callable[[dict[str, Any], str, FeedReading], Iterator[Event]]
 
 _MESSAGE = re.compile(r"\s*(?:(\d{9,}(?:\.\d+)?)[:,\s]+(\w*)\s*)?(\{.*)")
 _SIDES = {"buy": BUY, "bid": BUY, "sell": SELL, "ask": SELL}
 _MAX_UNTIMED = 2_000_000
 
 
-def gemini_v1(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
+def gemini_v1(message: dict[str, Any], label: str, reading: FeedReading) -> Iterator[Event]:
     is_cleared = False
     for event in message.get("events", ()):
         if "symbol" in event and not reading.keeps(event["symbol"]):
@@ -62,7 +62,7 @@ def _new_top(side: int, price: float, size: float, held: set[float]) -> Iterator
     yield ev.SHOWN if was_behind else ev.LEVEL, side, 0, price, size
 
 
-def gemini_v2(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
+def gemini_v2(message: dict[str, Any], label: str, reading: FeedReading) -> Iterator[Event]:
     if message.get("type") not in ("l2_updates", "trade"):
         return
     is_first = message["symbol"].strip().casefold() not in reading.seen
@@ -86,7 +86,7 @@ def _trade(taker: int, price: float, size: float) -> Iterator[Event]:
         yield ev.FILL, -taker, 0, price, size
 
 
-def bitstamp(message: dict[str, Any], label: str, reading: Reading) -> Iterator[Event]:
+def bitstamp(message: dict[str, Any], label: str, reading: FeedReading) -> Iterator[Event]:
     """Order messages alone, which imply the trades. Snapshots have no ids, and are passed over."""
     kinds = {"order_created": ev.ADD, "order_changed": ev.MATCH, "order_deleted": ev.DELETE}
     kind, order = kinds.get(message.get("event", label)), message.get("data", message)
@@ -103,7 +103,7 @@ MARKS: dict[Parser, str] = {
 }
 
 
-def log_events(text: TextFile, parse: Parser, reading: Reading) -> Iterator[Events]:
+def log_events(text: TextFile, parse: Parser, reading: FeedReading) -> Iterator[Events]:
     n_untimed = n_events = 0
     with progress(f"Reading {text.name}") as report:
         for first, lines, share_done in blocks_of_lines(text):
@@ -134,7 +134,7 @@ def log_events(text: TextFile, parse: Parser, reading: Reading) -> Iterator[Even
     reading.check_symbols(text.error, is_end=True)
 
 
-def _events_of(line: str, parse: Parser, reading: Reading) -> Iterator[tuple[Any, ...]]:
+def _events_of(line: str, parse: Parser, reading: FeedReading) -> Iterator[tuple[Any, ...]]:
     """Lines that are not market data, such as a recorder's notes, give none."""
     if not (parts := _MESSAGE.match(line)):
         if re.search(MARKS[parse], line):

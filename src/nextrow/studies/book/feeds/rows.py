@@ -15,7 +15,7 @@ from nextrow.io.table import Table
 
 
 @dataclass
-class Reading:
+class FeedReading:
     """How the user asked for a feed to be read, and what has been met so far."""
 
     symbol: str | None = None
@@ -37,11 +37,11 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Rows:
+class EventRows:
     """A batch of rows, whose columns go by the names that the layout gives them."""
 
     table: Table
-    reading: Reading
+    reading: FeedReading
     frame: pl.DataFrame
     lines: np.ndarray
     columns: Mapping[str, str]
@@ -49,7 +49,7 @@ class Rows:
     def __getitem__(self, name: str) -> pl.Series:
         return self.frame[self.columns[name]]
 
-    def where(self, keep: np.ndarray) -> "Rows":
+    def where(self, keep: np.ndarray) -> "EventRows":
         if keep.all():
             return self
         return replace(self, frame=self.frame.filter(keep), lines=self.lines[keep])
@@ -130,14 +130,14 @@ def _spread(values: np.ndarray, which: np.ndarray) -> np.ndarray:
 
 
 def read_rows(
-    table: Table, layout: Mapping[str, tuple[str | None, str]], reading: Reading
-) -> Iterator[Rows]:
+    table: Table, layout: Mapping[str, tuple[str | None, str]], reading: FeedReading
+) -> Iterator[EventRows]:
     """Batches of the chosen symbol. `layout` gives each name's column, if any, and kind of cell."""
     cells = {column: cell for column, cell in layout.values() if column}
     columns = {name: column for name, (column, _) in layout.items() if column}
     wanted = {column: pl.Float64 if cell == "number" else None for column, cell in cells.items()}
     for batch in table.batches(wanted):
-        rows = Rows(table, reading, batch.frame, batch.lines, columns)
+        rows = EventRows(table, reading, batch.frame, batch.lines, columns)
         if "symbol" in columns:
             rows = rows.where(rows.each("symbol", lambda s: reading.keeps(s) or not s.strip()))
             reading.check_symbols(table.error)

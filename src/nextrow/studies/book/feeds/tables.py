@@ -10,7 +10,7 @@ from nextrow.io.databento import known_prices, units_a_dollar
 from nextrow.io.table import Table
 from nextrow.studies.book import events as ev
 from nextrow.studies.book.events import BUY, SELL, Events, level_ids
-from nextrow.studies.book.feeds.rows import Reading, Rows, read_rows
+from nextrow.studies.book.feeds.rows import EventRows, FeedReading, read_rows
 
 _NEVER_RESTS = re.compile("market|immediate|fill.or.kill|auction|block|indication", re.IGNORECASE)
 _SATOSHI = 1e8
@@ -19,7 +19,7 @@ _DATABENTO_SNAPSHOT, _DATABENTO_TOP_ONLY = 32, 64
 _ROWS_FOR_UNITS = 100
 
 
-def gemini_orders(table: Table, reading: Reading) -> Iterator[Events]:
+def gemini_orders(table: Table, reading: FeedReading) -> Iterator[Events]:
     def in_any_unit(name: str) -> str:
         """The file's column, whose name ends in the pair's unit: Limit Price (USD)."""
         key = column_key(name)
@@ -63,7 +63,7 @@ def _may_rest(text: str) -> bool:
     return not _NEVER_RESTS.search(text)
 
 
-def _gemini_times(rows: Rows, is_dated: np.ndarray) -> np.ndarray:
+def _gemini_times(rows: EventRows, is_dated: np.ndarray) -> np.ndarray:
     """The rows of a snapshot can carry the dates of their orders, so these are not read."""
     if not is_dated.all():
         time = np.full(len(is_dated), ev.NO_TIME)
@@ -75,7 +75,7 @@ def _gemini_times(rows: Rows, is_dated: np.ndarray) -> np.ndarray:
     return rows.dates("date") + rows.time_of_day("clock") + (millis * 1e6).astype(np.int64)
 
 
-def bitstamp_orders(table: Table, reading: Reading) -> Iterator[Events]:
+def bitstamp_orders(table: Table, reading: FeedReading) -> Iterator[Events]:
     names = ("id", "timestamp", "price", "volume", "action", "direction")
     cells = ("whole", "whole", "number", "number", "word", "word")
     layout = dict(zip(names, zip(table.require(names), cells, strict=True), strict=True))
@@ -109,7 +109,7 @@ def _are_satoshi(values: np.ndarray) -> bool:
     return len(first) > 0 and bool((first % 1 == 0).all() and np.median(first) >= 1e4)
 
 
-def databento_orders(table: Table, reading: Reading) -> Iterator[Events]:
+def databento_orders(table: Table, reading: FeedReading) -> Iterator[Events]:
     names = ("action", "side", "price", "size", "order_id")
     cells = ("word", "word", "number", "number", "whole")
     layout: dict[str, tuple[str | None, str]] = {
@@ -142,7 +142,7 @@ def databento_orders(table: Table, reading: Reading) -> Iterator[Events]:
         yield Events.of(time, kind, side, order, price / (scale or 1), size, size, rows.lines)
 
 
-def tardis_levels(table: Table, reading: Reading) -> Iterator[Events]:
+def tardis_levels(table: Table, reading: FeedReading) -> Iterator[Events]:
     names = ("is_snapshot", "side", "price", "amount")
     cells = ("word", "word", "number", "number")
     layout: dict[str, tuple[str | None, str]] = {
