@@ -98,7 +98,10 @@ def alpha158():
     ours = contenders["nextrow"]()[512 * 61 :: 37].rename(columns=lambda n: n.removeprefix("a_"))
     for label, peer in KunQuant.each_build("TS"):
         theirs = {name: x.ravel()[512 * 61 :: 37] for name, x in peer.batch(arrays).items()}
-        assert_close(ours, theirs, theirs, share=0.9)
+        # Its trends and correlations come from float32 sums, and lose their digits. The step's
+        # benchmark holds ours against Polars.
+        exact = [name for name in theirs if not name.startswith(("BETA", "RSQR", "RESI", "COR"))]
+        assert_close(ours, theirs, exact, share=0.95)
         contenders[label] = lambda peer=peer: peer.batch(arrays)
     seconds = best_seconds(contenders, 2)
     for name, value in seconds.items():

@@ -143,9 +143,9 @@ class KunQuant:
 
     @classmethod
     def each_build(cls, layout):
-        """As it comes, and with the widest vectors and the running sums that it warns of."""
+        """As it comes, and with the widest vectors and, but for a stream, its less exact sums."""
         has_avx512 = "avx512f" in Path("/proc/cpuinfo").read_text()
-        builds = {"as it comes": (8, False), "fast statistics": (16 if has_avx512 else 8, True)}
+        builds = {"as it comes": (8, False), "tuned": (16 if has_avx512 else 8, layout != "STREAM")}
         for label, (blocking_len, is_fast) in builds.items():
             began = time.perf_counter()
             peer = cls(layout, blocking_len, is_fast)

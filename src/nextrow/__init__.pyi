@@ -24,6 +24,7 @@ from .experiment.runs import load_run as load_run
 from .experiment.trained_model import TrainedModel as TrainedModel
 from .features.fill_array import fill_past_day_mean as fill_past_day_mean
 from .features.frames import compute_features as compute_features
+from .features.own_features import own_features as own_features
 from .features.own_step import own_step as own_step
 from .kaggle.export import export_kernel as export_kernel
 from .kaggle.iterator import make_env as make_env
@@ -68,5 +69,6 @@ from .report.latency import TimeLimit as TimeLimit
 from .research.auditing import audit as audit
 from .research.comparison import compare_runs as compare_runs
 from .research.importance import importance as importance
+from .research.screening import screen_features as screen_features
 from .research.selection import select as select
 from .research.tuning import tune as tune

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import nextrow
-from nextrow.cli.options import AsJson, Sets, TrustCode, with_data_options
+from nextrow.cli.options import AsJson, Formulas, Sets, TrustCode, formula_pairs, with_data_options
 from nextrow.engine.errors import NextrowError
 
 app = typer.Typer()
@@ -67,6 +67,7 @@ def run(
     preset: Preset = None,
     config: Config = None,
     overrides: Sets = None,
+    formula: Formulas = None,
     out: Out = None,
     metric: MetricName = None,
     refit_all: Annotated[
@@ -81,7 +82,7 @@ def run(
     **options: Any,
 ) -> None:
     """Train, validate and bundle an ensemble, and replay its hold-out as it would be served."""
-    options |= _recipe(preset, config, overrides, workers, trust_code)
+    options |= _recipe(preset, config, overrides, formula, workers, trust_code)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
     print(nextrow.run(data, out=out, refit_all=refit_all, metric=own_metric(metric), **options))
 
@@ -133,6 +134,7 @@ def tune(
     preset: Preset = None,
     config: Config = None,
     overrides: Sets = None,
+    formula: Formulas = None,
     out: Out = None,
     workers: Workers = None,
     backend: Backend = "local",
@@ -143,7 +145,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Search one model's settings on the folds, and write the winner as a config."""
-    options |= _recipe(preset, config, overrides, workers, trust_code)
+    options |= _recipe(preset, config, overrides, formula, workers, trust_code)
     options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
     options |= {"vary": vary or (), "n_trials": trials, "metric": own_metric(metric), "seed": seed}
     print(nextrow.tune(data, model, out, **options))
@@ -175,13 +177,14 @@ def audit(
     preset: Preset = None,
     config: Config = None,
     overrides: Sets = None,
+    formula: Formulas = None,
     out: Out = None,
     workers: Workers = None,
     trust_code: TrustConfig = False,
     **options: Any,
 ) -> None:
     """Look for look-ahead and leaked targets. The exit status is 1 if any is found."""
-    options |= _recipe(preset, config, overrides, workers, trust_code)
+    options |= _recipe(preset, config, overrides, formula, workers, trust_code)
     result = nextrow.audit(
         data, _named("--transform", transform) if transform else None, out, **options
     )
@@ -199,13 +202,14 @@ def importance(
     preset: Preset = None,
     config: Config = None,
     overrides: Sets = None,
+    formula: Formulas = None,
     out: Out = None,
     workers: Workers = None,
     trust_code: TrustConfig = False,
     **options: Any,
 ) -> None:
     """Rank the features by what the last fold's models lose when each is shuffled."""
-    options |= _recipe(preset, config, overrides, workers, trust_code)
+    options |= _recipe(preset, config, overrides, formula, workers, trust_code)
     options["metric"] = own_metric(metric)
     print(nextrow.importance(data, out, n_rows=rows, n_repeats=repeats, **options))
 
@@ -214,6 +218,7 @@ def _recipe(
     preset: str | None,
     config: Path | None,
     overrides: list[str] | None,
+    formula: list[str] | None,
     workers: int | None,
     trust_code: bool,
 ) -> dict[str, Any]:
@@ -223,6 +228,7 @@ def _recipe(
         "preset": preset,
         "config": config,
         "overrides": overrides or (),
+        "formulas": formula_pairs(formula) or None,
         "workers": workers,
         "trust_code": trust_code,
     }

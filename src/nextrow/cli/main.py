@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from nextrow.cli import allocate, book, data, eras, experiment, kaggle, predict, trader
+from nextrow.cli import allocate, book, data, eras, experiment, features, kaggle, predict, trader
 from nextrow.engine.errors import NextrowError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.add_typer(experiment.app)
 app.add_typer(predict.app)
+app.add_typer(features.app)
 app.add_typer(data.app, name="data")
 app.add_typer(kaggle.app)
 app.add_typer(eras.app, name="eras")

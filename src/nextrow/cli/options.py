@@ -1,6 +1,7 @@
 """The options that commands share, such as those that say how to read a table."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -12,6 +13,14 @@ Sets = Annotated[
 ]
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Run Python source that the bundle holds.")
+]
+Formulas = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--formula",
+        metavar="NAME=FORMULA",
+        help="A feature, such as 'move=close / lag(close) - 1', or a set, such as alpha158.",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
@@ -37,6 +46,25 @@ _HELP = {
     "date_order": "dmy, mdy or ymd, if the dates are ambiguous.",
     "encoding": "The encoding of a text file that is not UTF-8, such as cp1252 or utf-16.",
 }
+
+
+def formula_pairs(texts: list[str] | None) -> dict[str, str]:
+    """A set's name alone stands for that set."""
+    from nextrow.engine.errors import SettingsError
+    from nextrow.features.formula_sets import SETS
+
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        text = f"{text}={text}()" if text in SETS else text
+        if not (match := re.fullmatch(r"\s*([\w -]*\w)\s*=(?!=)(.*)", text, re.DOTALL)):
+            raise SettingsError(
+                f"cannot read the formula {text!r}; write it as NAME=FORMULA, or name one of the "
+                f"sets {', '.join(SETS)}"
+            )
+        if match[1] in pairs:
+            raise SettingsError(f"two formulas are called {match[1]!r}")
+        pairs[match[1]] = match[2]
+    return pairs
 
 
 def in_panel(panel: str, text: str, default: str | bool = True) -> Any:

@@ -13,10 +13,11 @@ import numpy as np
 from . import formula_groups as groups
 from . import formula_history as history
 from . import formula_windows as windows
+from .formula_columns import load, store
 from .formula_order import MOST_QUANTILES, window_order
-from .formula_rows import N_ROW_CODES, calculate, finite
+from .formula_rows import N_ROW_CODES, calculate
 from .jit import entry_kernel, kernel
-from .pointers import Pointer, after, as_doubles, as_floats, as_integers, start_of
+from .pointers import Pointer, after, as_integers, start_of
 
 (
     CONSTANT, LOAD, STORE, DAY, TIME, STEPS, SPLIT, MOMENTS, RANKS, LAG_AT_TIME, RECALL_AT_TIME,
@@ -65,32 +66,6 @@ def _arrange(slots: Pointer, n: int, tallies: Pointer, runs: np.ndarray, places:
     return n_runs
 
 
-@kernel
-def _load(column: Pointer, address: int, rows: Pointer, places: Pointer, n: int, out: Pointer):  # type: ignore[no-untyped-def]
-    """A column is its offset from `address`, the values from row to row, and a value's bytes."""
-    floats, doubles = as_floats(address + column[0]), as_doubles(address + column[0])
-    spacing = column[1]
-    if column[2] == 4:
-        for i in range(n):
-            out[places[i]] = finite(np.float64(floats[rows[i] * spacing]))
-    else:
-        for i in range(n):
-            out[places[i]] = finite(doubles[rows[i] * spacing])
-
-
-@kernel
-def _store(column: Pointer, address: int, rows: Pointer, places: Pointer, n: int, x: Pointer):  # type: ignore[no-untyped-def]
-    floats, doubles = as_floats(address + column[0]), as_doubles(address + column[0])
-    spacing = column[1]
-    if column[2] == 4:
-        for i in range(n):
-            value = np.float32(x[places[i]])
-            floats[rows[i] * spacing] = value if abs(value) < np.inf else np.float32(np.nan)
-    else:
-        for i in range(n):
-            doubles[rows[i] * spacing] = finite(x[places[i]])
-
-
 @entry_kernel
 def run_formulas(
     instructions: np.ndarray, numbers: np.ndarray, workspace: np.ndarray, all_runs: np.ndarray,
@@ -115,8 +90,12 @@ def run_formulas(
             break
         n_runs = _arrange(after(start_of(slots), start), n, start_of(tallies), all_runs, places)
         runs = all_runs[:n_runs]
+        is_straight = is_in_place = True
         for i in range(n):
             rows[i] = order[start + i] if len(order) else start + i
+            is_straight &= rows[i] == rows[0] + i
+            is_in_place &= places[i] == i
+        block = (n, rows, places, is_straight, is_in_place)
         for i in range(n if len(cells) else 0):
             own_cells[places[i]] = cells[start + i]
 
@@ -129,10 +108,10 @@ def run_formulas(
                 calculate(code, n, x, y, z, out)
                 continue
             if code == STORE:
-                _store(after(start_of(outputs), 3 * whole), output_address, rows, places, n, x)
+                store(after(start_of(outputs), 3 * whole), output_address, block, x, scratch)
                 continue
             if code == LOAD:
-                _load(after(start_of(inputs), 3 * whole), input_address, rows, places, n, out)
+                load(after(start_of(inputs), 3 * whole), input_address, block, out)
                 continue
             number = after(start_of(numbers), step * N_NUMBERS)
             first, second = number[0], number[1]

@@ -15,12 +15,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import kernel
-from .pointers import Pointer, after, is_known
+from .pointers import Pointer, after, is_known, move, pick
 
 LANES = 8
 MOST_QUANTILES = 3
 # A shorter window is swept whole, which is quicker than finding the part that changes.
-_SEARCH_FROM_VECTORS = 16
+_SEARCH_FROM = 120
 
 
 def new_order_state(n: int) -> np.ndarray:
@@ -80,15 +80,24 @@ def _sweep(typing_context, ordered, n_vectors, old, new):  # type: ignore[no-unt
 
 
 @kernel
-def _changing_vectors(ordered: Pointer, n_vectors: int, low: float, high: float) -> tuple[int, int]:
-    """The first vector that may hold `low`, and the one after the last that may hold `high`."""
-    first = last = 0
-    while n_vectors > 1:
-        half = n_vectors >> 1
-        first += half * (ordered[LANES * (first + half)] < low)
-        last += half * (ordered[LANES * (last + half)] <= high)
-        n_vectors -= half
-    return first, last + 1
+def _shift(ordered: Pointer, n: int, old: float, new: float) -> int:
+    """The same by binary search, which moves only the values between the two."""
+    at_old = below = up_to = zero = np.int64(0)
+    n += 1  # the spare infinity ends each search
+    while n > 1:
+        half = n >> 1
+        at_old += pick(ordered[at_old + half - 1] < old, half, zero)
+        below += pick(ordered[below + half - 1] < new, half, zero)
+        up_to += pick(ordered[up_to + half - 1] <= new, half, zero)
+        n -= half
+    if old < new:
+        move(after(ordered, at_old), after(ordered, at_old + 1), below - 1 - at_old)
+        ordered[below - 1] = new
+        return below - 1 + up_to
+    if new < old:
+        move(after(ordered, up_to + 1), after(ordered, up_to), at_old - up_to)
+        ordered[up_to] = new
+    return below + up_to + (new < old)
 
 
 @kernel
@@ -107,10 +116,10 @@ def window_order(
             ring[place] = new
             place = place + 1 if place + 1 < n else 0
             count += int(new < np.inf) - int(old < np.inf)
-            first, end = 0, n_vectors
-            if n_vectors >= _SEARCH_FROM_VECTORS:
-                first, end = _changing_vectors(ordered, n_vectors, min(old, new), max(old, new))
-            twice = _sweep(after(ordered, LANES * first), end - first, old, new) + 2 * LANES * first
+            if n < _SEARCH_FROM:
+                twice = _sweep(ordered, n_vectors, old, new)
+            else:
+                twice = _shift(ordered, n, old, new)
             mask = 1.0 if count >= least else np.nan
             ranks[i] = (twice + 1) * mask / (2 * count) if new < np.inf else np.nan
             for k in range(n_quantiles):

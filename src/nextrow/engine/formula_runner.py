@@ -14,7 +14,8 @@ from .formula_memory import Memory, aligned_doubles
 _NONE = np.zeros(0, np.int64)
 # A block should hold several rows of each symbol, so that its state is fetched once for them all,
 # and yet its registers should stay in the cache.
-_ROWS_A_SYMBOL, _LEAST_BLOCK, _MOST_BLOCK = 16, 1024, 8192
+_ROWS_A_SYMBOL, _LEAST_BLOCK, _MOST_BLOCK = 72, 1024, 65_536
+_MOST_CELLS = 1 << 22
 
 
 class Columns(NamedTuple):
@@ -95,7 +96,8 @@ class FormulaRunner:
         cells = memory.cells(times, slots) if len(plan.first_time_state) else _NONE
         if len(self._tallies) != memory.n_slots:
             self._tallies = np.zeros(memory.n_slots, np.int64)
-        block = min(max(_ROWS_A_SYMBOL * len(self._tallies), _LEAST_BLOCK), _MOST_BLOCK)
+        most = min(_MOST_BLOCK, _MOST_CELLS // plan.n_registers)
+        block = max(min(_ROWS_A_SYMBOL * len(self._tallies), most), _LEAST_BLOCK)
         n_wanted = min(n_rows, block + len(self._tallies))
         while True:
             if n_wanted > len(self._runs):

@@ -14,7 +14,7 @@ from __future__ import annotations
 import numpy as np
 
 from .jit import kernel
-from .pointers import Pointer, after, is_known
+from .pointers import Pointer, after, is_known, pick
 
 # The values in a header, and in a line of the lap.
 SUM_SHAPE, VARIANCE_SHAPE, PAIR_SHAPE, EXTREME_SHAPE = (3, 2), (6, 3), (11, 6), (4, 3)
@@ -30,10 +30,10 @@ def window_sum(
         place, head_sum, head_count, lap = int(state[0]), state[1], state[2], after(state, 3)
         for i in range(runs[run, 0], runs[run, 1]):
             known, line = is_known(x[i]), after(lap, 2 * place)
-            value, one = x[i] if known else 0.0, 1.0 if known else 0.0
+            value, one = pick(known, x[i], 0.0), pick(known, 1.0, 0.0)
             head_sum, head_count = head_sum + value, head_count + one
             total, count = head_sum + line[0], head_count + line[1]
-            sums[i], counts[i] = total if count >= least else np.nan, count
+            sums[i], counts[i] = pick(count >= least, total, np.nan), count
             line[0], line[1] = value, one
             place += 1
             if place == n:
@@ -157,14 +157,13 @@ def window_extreme(
         head = state[3] if head_n > 0 else -np.inf
         for i in range(runs[run, 0], runs[run, 1]):
             known, line, here = is_known(x[i]), after(lap, 3 * place), float(place)
-            value = sign * x[i] if known else -np.inf
-            head_n += 1.0 if known else 0.0
-            head_place = here if value > head else head_place
-            head = value if value > head else head
-            tail = line[1] if line[0] > 0 else -np.inf
-            mask = 1.0 if head_n + line[0] >= least else np.nan
-            out[i] = (head if head > tail else tail) * (sign * mask)
-            ages[i] = (here - (head_place if head > tail else line[2])) * mask
+            value = pick(known, sign * x[i], -np.inf)
+            head_n += pick(known, 1.0, 0.0)
+            head_place, head = pick(value > head, here, head_place), pick(value > head, value, head)
+            tail = pick(line[0] > 0, line[1], -np.inf)
+            mask = pick(head_n + line[0] >= least, 1.0, np.nan)
+            out[i] = pick(head > tail, head, tail) * (sign * mask)
+            ages[i] = (here - pick(head > tail, head_place, line[2])) * mask
             line[1] = value
             place += 1
             if place == n:
@@ -174,7 +173,7 @@ def window_extreme(
                     line = after(lap, 3 * place)
                     value = line[1]
                     line[0], line[1], line[2] = count, tail, tail_place
-                    count += 1.0 if value > -np.inf else 0.0
-                    tail_place = tail_place if tail > value else float(place - n)
-                    tail = tail if tail > value else value
+                    count += pick(value > -np.inf, 1.0, 0.0)
+                    tail_place = pick(tail > value, tail_place, float(place - n))
+                    tail = pick(tail > value, tail, value)
         state[0], state[1], state[2], state[3] = place, head_n, head_place, head

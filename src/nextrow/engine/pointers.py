@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import kernel
@@ -47,6 +48,28 @@ def _cast_to(element: Any) -> Any:
 
 # Each takes an address or another pointer.
 as_floats, as_doubles, as_integers = map(_cast_to, (types.float32, types.float64, types.int64))
+
+
+@intrinsic
+def pick(typing_context, condition, x, otherwise):  # type: ignore[no-untyped-def]
+    """`x if condition else otherwise` with no branch, for a condition that cannot be guessed."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return x(types.boolean, x, x), generate
+
+
+@intrinsic
+def move(typing_context, target, source, n):  # type: ignore[no-untyped-def]
+    """Copy `n` float64 values between places that may overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        cgutils.raw_memmove(builder, *args, 8)
+
+    return types.void(target, source, types.intp), generate
 
 
 @kernel

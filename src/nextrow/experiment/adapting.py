@@ -35,7 +35,7 @@ def with_automatic_features(
     config: Config, store: DayStore, metric: Metric
 ) -> tuple[Config, list[str]]:
     """The config with such formulas before each model's transforms, and a note of them."""
-    if not (config.auto_features and store.schema.in_steps) or getattr(config, "formulas", None):
+    if not (config.auto_features and store.schema.in_steps) or config.formulas:
         return config, []
     formulas = automatic_formulas(store.schema, len(store), _suits_ranks(store, metric))
     if formulas is None:

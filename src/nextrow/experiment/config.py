@@ -20,10 +20,14 @@ from nextrow.competitions.registry import find_slug, starting_configs
 from nextrow.datasets.schema import DataOptions
 from nextrow.engine.errors import SettingsError
 from nextrow.features.busy import Busy
+from nextrow.features.formulas import Formulas
+from nextrow.features.own_features import OwnFeatures
 from nextrow.features.targets import Task
+from nextrow.features.transform import Transform
 from nextrow.io.files import PathLike
 from nextrow.metrics.metric import Metric
 from nextrow.metrics.portfolio import PortfolioTerms
+from nextrow.models.learner import Learner
 from nextrow.models.registry import LEARNERS, AnyLearner
 from nextrow.settings import Overrides, Settings, override_pairs, read_toml
 
@@ -34,6 +38,7 @@ DEFAULT_PRESET = "quick"
 Condition = Literal[
     "competition_columns", "competition_days", "competition_size", "values", "steps", "ranks"
 ]
+OwnFeaturesInstance = Annotated[InstanceOf[OwnFeatures], PlainSerializer(lambda f: f.model_dump())]
 ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
 
 _FOLD_SIZES = (
@@ -120,6 +125,8 @@ class Config(Settings):
     ----------
     models : dict
         A learner for each family of the ensemble.
+    formulas : dict
+        Features for every model, by name: each a formula's text, or what `own_features` gives.
     metric : str or Metric, optional
         What the run is judged by. By default the competition's, else utility or R².
     competition : slug or Competition, optional
@@ -151,6 +158,7 @@ class Config(Settings):
     data: DataOptions = DataOptions()
     validation: Validation = Validation()
     models: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], AnyLearner] = Field(min_length=1)
+    formulas: dict[str, str | OwnFeaturesInstance] = Field(default_factory=dict)
     metric: str | Annotated[InstanceOf[Metric], PlainSerializer(lambda m: m.name)] | None = None
     competition: (
         Annotated[InstanceOf[Competition], _built_in, PlainSerializer(lambda c: c.slug)] | None
@@ -171,6 +179,22 @@ class Config(Settings):
     threshold: float | Literal["out_of_fold"] | None = None
     threshold_side: str | None = None
     when: dict[Condition, dict[str, Any]] = Field(default_factory=dict)
+
+    @property
+    def formula_texts(self) -> dict[str, str]:
+        return {name: text for name, text in self.formulas.items() if isinstance(text, str)}
+
+    @property
+    def features(self) -> tuple[Transform, ...]:
+        """`formulas`, as the transforms that come before each model's own."""
+        functions = [value for value in self.formulas.values() if not isinstance(value, str)]
+        texts = [Formulas(formulas=self.formula_texts)] if self.formula_texts else []
+        return (*texts, *functions)
+
+    def learner(self, family: str) -> Learner:
+        """The model as its jobs train it."""
+        model = self.models[family]
+        return model.model_copy(update={"transforms": (*self.features, *model.transforms)})
 
     def _check_whole(self) -> None:
         """Rules that span keys. They wait for the last override, which may be what mends one."""

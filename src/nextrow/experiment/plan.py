@@ -63,11 +63,17 @@ def make_plan(store: DayStore, settings: Validation) -> Plan:
     return plan
 
 
-def _plan(days: np.ndarray, settings: Validation, gap: int, horizon: int) -> Plan | None:
+def n_days_before_holdout(n_days: int, settings: Validation, horizon: int) -> int:
+    """Those that are left beside the hold-out and its gap."""
     n_holdout = settings.holdout_days
     if n_holdout is None:
-        n_holdout = max(1, round(_HOLDOUT_SHARE * len(days)))
-    n_days = len(days) - n_holdout - gap if n_holdout else len(days)
+        n_holdout = max(1, round(_HOLDOUT_SHARE * n_days))
+    return n_days - n_holdout - max(settings.gap, horizon) if n_holdout else n_days
+
+
+def _plan(days: np.ndarray, settings: Validation, gap: int, horizon: int) -> Plan | None:
+    n_days = n_days_before_holdout(len(days), settings, horizon)
+    n_holdout = max(len(days) - n_days - gap, 0)
     folds = []
     for train, valid in _positions(days[: max(n_days, 0)], settings, gap):
         n_stop = max(1, round(settings.stop_share * (train.last + 1 - train.first)))

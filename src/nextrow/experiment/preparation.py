@@ -101,14 +101,8 @@ def _settled(
     overrides: Overrides,
     options: Mapping[str, Any],
 ) -> Experiment:
-    changes = override_pairs(overrides) | {
-        key if key in _CONFIG_OPTIONS else f"data.{key}": value
-        for key, value in options.items()
-        if value is not None
-    }
+    changes = _changes(overrides, options)
     named = changes.get("competition")
-    if named is not None:
-        changes["competition"] = named = find_competition(named)
     if preset is None and config is None and data is not None:
         config = _starting_config(data, changes, named)
     preset = preset or DEFAULT_PRESET
@@ -120,10 +114,9 @@ def _settled(
         None if settings.metric is None else find_metric(settings.metric, competition_metrics())
     )
     data = default_stand_in() if data is None else data
-    store, competition = open_data(data, settings.data, settings.competition)
+    store, competition = open_for_formulas(data, settings)
     if competition and (metric is None or metric.name == competition.scoring.name):
         metric = competition.scoring
-    require_returns(store, "training")
     metric = metric or find_metric(_USUAL_METRICS[store.schema.purpose])
     settings = load_config(preset, config, changes, conditions_of(store, metric))
     settings, notes = suited_to(settings, metric, store.schema)
@@ -132,8 +125,40 @@ def _settled(
     scorer = Scorer(store, metric, expected_returns(data, store))
     experiment = Experiment(settings, make_plan(store, settings.validation), scorer, competition)
     _try_metric(experiment)
+    # A mistake in a formula, or a function that looks ahead, shows before any worker starts.
+    if settings.formulas:
+        fit_pipeline(settings.features, store, np.r_[store.rows(*experiment.plan.refit)])
     _refuse_memory(experiment)
     return _noted(_without_idle_models(experiment), *notes, *added)
+
+
+def settings_of(config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]) -> Config:
+    """For a command that reads data and formulas, and trains nothing."""
+    return load_config(DEFAULT_PRESET, config, _changes(overrides, options))
+
+
+def open_for_formulas(data: Any, config: Config) -> tuple[DayStore, Competition | None]:
+    """The labelled store, which also holds the columns that only formulas read."""
+    inputs = [*(config.data.inputs or ())]
+    for transform in (t for name in config.models for t in config.learner(name).transforms):
+        inputs += transform.raw_inputs
+    options = config.data.model_copy(update={"inputs": tuple(dict.fromkeys(inputs)) or None})
+    store, competition = open_data(data, options, config.competition)
+    require_returns(store, "training")
+    return store, competition
+
+
+def _changes(overrides: Overrides, options: Mapping[str, Any]) -> dict[str, Any]:
+    """By the config's dotted keys."""
+    changes, given = override_pairs(overrides), {k: v for k, v in options.items() if v is not None}
+    formulas = given.pop("formulas", {})
+    if not isinstance(formulas, Mapping) or any(set(str(name)) & set(".*") for name in formulas):
+        raise SettingsError("formulas: give a dict of them by name, with no . or * in a name")
+    changes |= {f"formulas.{name}": text for name, text in formulas.items()}
+    changes |= {key if key in _CONFIG_OPTIONS else f"data.{key}": v for key, v in given.items()}
+    if changes.get("competition") is not None:
+        changes["competition"] = find_competition(changes["competition"])
+    return changes
 
 
 def folder_for(
@@ -174,8 +199,8 @@ def _refuse_memory(experiment: Experiment) -> None:
     if not (competition and competition.is_shuffled):
         return
     rows = np.r_[store.rows(*experiment.plan.refit)][:_N_TRIAL_ROWS]
-    for name, learner in experiment.config.models.items():
-        nodes = fit_pipeline(learner.transforms, store, rows).program.nodes
+    for name in experiment.config.models:
+        nodes = fit_pipeline(experiment.config.learner(name).transforms, store, rows).program.nodes
         if any(node.is_stateful for node in nodes):
             raise SettingsError(
                 f"models.{name}: a transform remembers earlier rows, and {competition.slug} "

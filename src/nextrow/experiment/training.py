@@ -48,7 +48,7 @@ class JobMaker:
             days |= {"served": experiment.plan.served, "export": config.bundle}
         elif experiment.can_update:
             days |= {"export": True}  # the folds' own members tune the updates
-        spec = Spec(store.fingerprint, config.models[family], experiment.goal, seed, **days)
+        spec = Spec(store.fingerprint, config.learner(family), experiment.goal, seed, **days)
         return Job(family, label, spec, store.folder.absolute(), self.folder.absolute() / spec.key)
 
     def by_fold(self) -> list[list[Job]]:
@@ -75,7 +75,7 @@ class JobMaker:
         return jobs
 
     def for_baseline(self) -> "JobMaker | None":
-        """For one ridge regression on the table's own columns, with no bundle."""
+        """For a ridge regression on the table's columns and any formulas, with no bundle."""
         experiment = self.experiment
         if (
             not experiment.config.baseline

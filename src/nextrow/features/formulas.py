@@ -43,6 +43,10 @@ class Formulas(Transform):
     formulas: dict[str, str] = Field(min_length=1)
     drop: tuple[str, ...] = ()
 
+    @property
+    def raw_inputs(self) -> Sequence[str]:
+        return mentioned_names(self.formulas)
+
     def fit(self, inputs: Inputs) -> Step:
         names, schema = [column.name for column in inputs.columns], inputs.schema
         formulas = with_sets_spelt_out(self.formulas, names, has_symbols(schema))

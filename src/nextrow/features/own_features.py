@@ -32,6 +32,10 @@ class OwnFeatures(Transform):
     columns: tuple[str, ...] = Field(min_length=1)
     history: int = Field(ge=0)
 
+    @property
+    def raw_inputs(self) -> Sequence[str]:
+        return self.columns
+
     def fit(self, inputs: Inputs) -> Step:
         schema = inputs.schema
         places = inputs.store.feature_places([*self.columns])

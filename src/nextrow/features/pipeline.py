@@ -68,6 +68,9 @@ def _with_the_datas_own(transforms: Sequence[Transform], schema: Schema) -> list
     """Add what the data itself needs. Formulas that come first stay first, to read it as it is."""
     first = [*takewhile(lambda t: isinstance(t, Formulas | OwnFeatures), transforms)]
     rest, own = transforms[len(first) :], list[Transform]()
+    match first:
+        case [Formulas(drop=()) as a, Formulas() as b, *more] if not a.formulas.keys() & b.formulas:
+            first = [Formulas(formulas=a.formulas | b.formulas, drop=b.drop), *more]
     written = [(*t.formulas, *t.drop) for t in first if isinstance(t, Formulas)]
     replaced = {column_key(name) for names in written for name in names}
     gone = replaced | {*map(column_key, schema.inputs_only)}

@@ -1,7 +1,5 @@
 """Transforms that tame the scale and the tails of the features."""
 
-from typing import Any
-
 import numpy as np
 from pydantic import Field
 from scipy.special import ndtr
@@ -18,16 +16,17 @@ class Standardize(ColumnTransform):
 
     def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
         low, high = inputs.quantiles([self.tail, 1 - self.tail], places)
-
-        def of_clipped(function: Any) -> np.ndarray:
-            return inputs.statistic(
-                lambda values, axis: function(values.clip(low, high), axis), places
-            )
-
-        mean, std = of_clipped(np.nanmean), of_clipped(np.nanstd)
+        values = inputs.values[:, places].clip(np.float32(low), np.float32(high))
+        missing, origin = np.isnan(values), np.float32((low + high) / 2)
+        values -= origin
+        values[missing] = 0
+        count = np.maximum(len(values) - np.count_nonzero(missing, axis=0), 1)
+        mean = values.sum(axis=0, dtype=np.float64) / count
+        variance = np.einsum("ij,ij->j", values, values, dtype=np.float64) / count - mean**2
+        mean, std = origin + mean, np.sqrt(variance.clip(0))
         # Centring comes first and alone, so that a large mean costs no precision.
         centred = program.affine(program.add("clip", source, low=low, high=high), shift=-mean)
-        return program.affine(centred, scale=1 / np.where(low < high, std, 1))
+        return program.affine(centred, scale=1 / np.where((low < high) & (std > 0), std, 1))
 
 
 class RankGauss(ColumnTransform):

@@ -94,6 +94,11 @@ class Inputs:
 class Transform(Kinded):
     needs_batches: ClassVar[bool] = False
 
+    @property
+    def raw_inputs(self) -> Sequence[str]:
+        """Names or patterns of the table's columns that it reads, whether features or not."""
+        return ()
+
     @abstractmethod
     def fit(self, inputs: Inputs) -> Step: ...
 
