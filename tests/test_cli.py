@@ -46,9 +46,9 @@ def test_bad_input_gives_a_message_and_no_output(command, words, message):
 def test_sample_prices_can_be_prepared(command):
     assert command("data", "sample").returncode == 0
     assert (
-        "8,312 days" in command("data", "prepare", "data/sp500-sample.csv", "--out", "store").stdout
+        "8,313 days" in command("data", "prepare", "data/sp500-sample.csv", "--out", "store").stdout
     )
-    assert "8,312 days" in command("data", "prepare", "store").stdout
+    assert "8,313 days" in command("data", "prepare", "store").stdout
 
 
 def test_the_bench_imports_from_anywhere_and_loads_no_framework():

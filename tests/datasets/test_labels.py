@@ -79,6 +79,11 @@ def test_no_label_is_revealed_before_it_is_known(shape, ahead, least):
         assert schema.label_days == max(schema.horizon, 1)
 
 
+def test_a_label_of_up_or_down_is_not_taken_to_be_shorter():
+    table = market(1000, 1, 20, ahead=21)
+    assert 21 <= load_data(table.assign(y=table["y"] > 0), target="y").schema.reveal.n <= 34
+
+
 def test_labels_that_end_with_their_session_are_shown_the_next_morning():
     table = market(60, 30, 5, ahead=10)
     table["y"] = table["y"].where(table["time_id"] < 20)

@@ -87,3 +87,13 @@ def test_a_released_bundle_predicts_its_hold_out(name):
     np.testing.assert_allclose(found["prediction"], run.holdout["score"], atol=1e-5)
     if not bundle.in_steps:
         assert found["action"].tolist() == run.holdout["action"].tolist()
+
+
+def test_a_model_with_no_embedding_gets_a_column_for_each_category(table):
+    """A line through the codes of bank, mine and tech could not put mine above both."""
+    table = table.assign(y=(table["sector"] == "mine") + 0.1 * table["x"])[:2400]
+    line = {"kind": "sklearn", "estimator": "sklearn.linear_model:LinearRegression"}
+    config = {"models": {"line": line}, "seeds": [0], "online": {"use": "never"}}
+    run = nextrow.run(table, target="y", features="sector", config=config, out="run", workers=0)
+    found = run.bundle.predict(table)["prediction"]
+    np.testing.assert_allclose(found, table["sector"] == "mine", atol=0.03)

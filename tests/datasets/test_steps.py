@@ -9,7 +9,8 @@ from nextrow import Bundle
 from nextrow.datasets.playback import play
 from nextrow.datasets.schema import Schema
 from nextrow.datasets.steps import each_run, each_step, labels_of
-from nextrow.datasets.store import StoreWriter, read_store
+from nextrow.datasets.store import read_store
+from nextrow.datasets.store_writer import StoreWriter
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.online import Updates
 from nextrow.engine.program import INPUT, Program

@@ -91,10 +91,13 @@ def prepare(
     import shutil
 
     from nextrow.competitions.opening import load_data
+    from nextrow.datasets.description import describe_columns
     from nextrow.io.files import replacing
+    from nextrow.report.result import summary_text
 
     store = load_data(data, **options)
     if out:
         with replacing(out) as draft:
             shutil.copytree(store.folder, draft)
-    print(store, *store.notes, f"Day store: {out or store.folder}", sep="\n")
+    lines = [*describe_columns(store), *(("Note", note) for note in store.notes)]
+    print(store, summary_text(lines), f"Day store: {out or store.folder}", sep="\n")

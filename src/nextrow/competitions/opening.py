@@ -16,7 +16,8 @@ from nextrow.competitions.registry import (
 )
 from nextrow.datasets.prepare import open_store
 from nextrow.datasets.schema import DataOptions, Schema
-from nextrow.datasets.store import MANIFEST, DayStore, read_store
+from nextrow.datasets.store import DayStore, read_store
+from nextrow.datasets.store_files import MANIFEST
 from nextrow.engine.errors import DataError, NextrowError
 from nextrow.io.files import cache_folder, creating, digest, digest_of_text, source_digest
 from nextrow.io.sources import content_digest, open_table

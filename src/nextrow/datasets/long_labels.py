@@ -13,7 +13,7 @@ import numpy as np
 
 from nextrow.datasets.store import DayStore, release
 
-_MOST_ROWS, _LEAST_DAYS = 2_000_000, 15
+_MOST_ROWS, _LEAST_DAYS = 1_000_000, 15
 _LEAST_CORRELATION, _LEAST_ERRORS = 0.2, 3.0
 
 
@@ -48,6 +48,7 @@ class _Series(NamedTuple):
     closing: np.ndarray
     symbol: np.ndarray
     moment: np.ndarray
+    is_coarse: bool = False
 
     def correlation(self, distance: int) -> tuple[float, float]:
         """Between each opening and the closing so far before it, and the standard error."""
@@ -58,7 +59,11 @@ class _Series(NamedTuple):
         # The symbols of one moment move together, so they count as one observation.
         correlation = float((x * y).sum() / size)
         surprises = np.bincount(self.moment[later], x * (y - correlation * y.std() / x.std() * x))
-        return correlation, math.sqrt(np.square(surprises).sum()) / size
+        error = math.sqrt(np.square(surprises).sum()) / size
+        if self.is_coarse:  # the signs of two normal values correlate as the arcsine of theirs
+            angle = correlation * math.pi / 2
+            return math.sin(angle), error * math.cos(angle) * math.pi / 2
+        return correlation, error
 
 
 def find_overlaps(store: DayStore, unit: str = "days", distance: int = 1) -> list[Overlap]:
@@ -119,7 +124,8 @@ def _series(label: np.ndarray, symbol: np.ndarray, moment: np.ndarray) -> _Serie
     label, symbol, moment = label[known], symbol[known], moment[known]
     if not len(label):
         return _Series(label, label, symbol, moment)
-    label = label.clip(*np.quantile(label[:: 1 + len(label) // 50_000], [0.005, 0.995]))
+    sample = label[:: 1 + len(label) // 50_000]
+    label = label.clip(*np.quantile(sample, [0.005, 0.995]))
     is_new = np.append(True, (symbol[1:] != symbol[:-1]) | (moment[1:] != moment[:-1]))
     firsts, lasts = np.flatnonzero(is_new), np.flatnonzero(np.append(is_new[1:], True))
     symbol, counts = symbol[firsts], np.maximum(np.bincount(symbol[firsts]), 1)
@@ -127,7 +133,7 @@ def _series(label: np.ndarray, symbol: np.ndarray, moment: np.ndarray) -> _Serie
         values - (np.bincount(symbol, values) / counts)[symbol]
         for values in (label[firsts], label[lasts])
     )
-    return _Series(opening, closing, symbol, moment[firsts])
+    return _Series(opening, closing, symbol, moment[firsts], len(np.unique(sample)) <= 3)
 
 
 def _of_daily_means(store: DayStore, column: int, distance: int) -> Iterator[Overlap]:

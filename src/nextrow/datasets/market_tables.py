@@ -10,14 +10,13 @@ import polars as pl
 
 from nextrow.datasets import fine_features, text_features
 from nextrow.datasets.feature_names import how_to_settle
-from nextrow.datasets.feature_names import named_features as named_features
 from nextrow.datasets.keys import KeyReader, Keys
-from nextrow.datasets.keys import refuse_repeats as refuse_repeats
 from nextrow.datasets.label_columns import find_twins
 from nextrow.datasets.label_timing import settle_timing
 from nextrow.datasets.roles import Roles
 from nextrow.datasets.schema import EQUAL_WEIGHTS, DataOptions
-from nextrow.datasets.store import DayStore, StoreWriter
+from nextrow.datasets.store import DayStore
+from nextrow.datasets.store_writer import StoreWriter
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import DataError
 from nextrow.io.table import Batch, Table
@@ -113,8 +112,8 @@ class _Reading:
                 # Besides text, whose codes come later, only the weight can have two roles.
                 plain, values = values, np.repeat(weights[:, None], len(columns), axis=1)
                 values[:, is_plain] = 0 if plain is None else plain
-            returns = np.transpose([frame[column].to_numpy() for column in labels])
-            returns = np.where(np.isinf(returns), np.nan, returns)
+            returns = frame[labels].to_numpy(order="c", writable=True) if labels else np.zeros(0)
+            returns[np.isinf(returns)] = np.nan
             self._writer.append(features=values, weight=weights, returns=returns)
             keys.add(frame)
             line_parts.append(lines)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nextrow.datasets.schema import DataOptions, Schema
-from nextrow.datasets.store import MANIFEST, DayStore, read_store
+from nextrow.datasets.store import DayStore, read_store
+from nextrow.datasets.store_files import MANIFEST
 from nextrow.engine.columns import TIME_ID, column_key
 from nextrow.engine.errors import DataError, NextrowError, SettingsError
 from nextrow.io.files import cache_folder, creating, digest_of_text, source_digest

@@ -171,10 +171,6 @@ class Schema(Settings):
         return completed(values) if isinstance(values, dict) else values
 
     @property
-    def is_batched(self) -> bool:
-        return self.in_steps
-
-    @property
     def labels(self) -> list[str]:
         """The labels that a reveal shows."""
         return shown_labels(self.kind, self.returns)

@@ -2,29 +2,33 @@
 
 import json
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nextrow.datasets.schema import Schema
+from nextrow.datasets.store_files import (
+    FORMAT_VERSION,
+    KEYS,
+    MANIFEST,
+    TYPES,
+    array_file,
+    array_shape,
+    array_types,
+    fingerprint_of,
+    mapped,
+)
 from nextrow.engine.columns import column_key, some_of
-from nextrow.engine.errors import NextrowError
+from nextrow.engine.errors import DataError
 from nextrow.io.files import digest, digest_of_text
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
-
-FORMAT_VERSION = 3
-MANIFEST, _KEYS = "store.json", "keys.parquet"
-
-_TYPES = {"date": "<i8", "ts_id": "<i8", "weight": "<f8", "returns": "<f8", "features": "<f4"}
-_TYPES |= {"symbol": "<i4", "time": "<i8", "order": "<i8", "shown": "<f8"}
-_CHUNK_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,13 +129,13 @@ class DayStore:
     def _written_keys(self) -> "pl.DataFrame | None":
         import polars as pl
 
-        file = self.folder / _KEYS
+        file = self.folder / KEYS
         return pl.read_parquet(file.read_bytes()) if file.exists() else None
 
     def input_places(self) -> np.ndarray:
         """Where each row stood in the table that was read, counted from 0."""
-        file = _file(self.folder, "order")
-        return _mapped(file, "<i8", (len(self),)) if file.exists() else np.arange(len(self))
+        file = array_file(self.folder, "order")
+        return mapped(file, "<i8", (len(self),)) if file.exists() else np.arange(len(self))
 
     @cached_property
     def days(self) -> np.ndarray:
@@ -156,30 +160,10 @@ class DayStore:
         assert self.symbol is not None
         return self.time[rows], self.symbol[rows]
 
-    def lags(
-        self, day: slice, names: Sequence[str] = ()
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What is known as `day` starts: the previous day's times, symbols and labels.
-
-        `names` picks the labels, by default all. One that the store lacks is missing.
-        """
-        reveal, place = self.schema.reveal, int(np.searchsorted(self.day_starts, day.start))
-        is_due = reveal and reveal.unit == "days" and place >= reveal.n
-        before = (
-            slice(*self.day_starts[place - reveal.n :][:2]) if reveal and is_due else slice(0, 0)
-        )
-        known = [*map(column_key, self.schema.labels)]
-        labels = np.full((before.stop - before.start, len(names or known)), np.nan)
-        for j, name in enumerate(map(column_key, names or known)):
-            if name in known:
-                labels[:, j] = self.returns[before, known.index(name)]
-        release(self.returns[before])
-        return *self.keys(before), labels
-
     def feature_places(self, names: list[str]) -> list[int]:
         places = {column_key(name): i for i, name in enumerate(self.schema.features)}
         if missing := [name for name in names if column_key(name) not in places]:
-            raise NextrowError(f"{self.name}: it lacks the features {some_of(missing)}")
+            raise DataError(f"{self.name}: it lacks the features {some_of(missing)}")
         return [places[column_key(name)] for name in names]
 
     def to_frame(self, rows: slice = slice(None)) -> "pd.DataFrame":
@@ -199,86 +183,6 @@ class DayStore:
         return pd.DataFrame(columns, index=pd.Index(self.ts_id[rows], name="ts_id"))
 
 
-class StoreWriter:
-    """Fills an empty folder, an array and a batch at a time.
-
-    `schema` may be replaced until `finish`, by one with as many features and labels.
-    """
-
-    def __init__(self, folder: Path, schema: Schema) -> None:
-        self._folder, self.schema = folder, schema
-        self._types = _types(schema)
-
-    def append(self, **arrays: Any) -> None:
-        for name, values in arrays.items():
-            packed = np.ascontiguousarray(values, self._types[name]).reshape(-1).data
-            with _file(self._folder, name).open("ab") as stream:
-                stream.write(packed)
-
-    def draft(self, name: str, n_rows: int) -> DayStore:
-        """What has been written so far."""
-        arrays = {
-            array: _mapped(_file(self._folder, array), kind, _shape(array, n_rows, self.schema))
-            for array, kind in self._types.items()
-            if array in self._names() and array != "order"
-        }
-        return DayStore(self._folder, name, self.schema, "", [], **arrays)
-
-    def set_feature(self, name: str, values: np.ndarray) -> None:
-        shape = _shape("features", len(values), self.schema)
-        features = _mapped(_file(self._folder, "features"), self._types["features"], shape, "r+")
-        place, step = self.schema.features.index(name), _CHUNK_BYTES // features[0].nbytes
-        for start in range(0, len(values), step):
-            features[start : start + step, place] = values[start : start + step]
-            release(features[start : start + step])
-
-    def widen(self, name: str, values: np.ndarray) -> None:
-        """Give a feature all its digits, which turns the whole array into float64."""
-        is_wide = bool(self.schema.wide)
-        self.schema = self.schema.model_copy(update={"wide": (*self.schema.wide, name)})
-        if not is_wide:
-            self._rewrite("features", np.arange(len(values)), "<f8")
-        self.set_feature(name, values)
-
-    def reorder(self, order: np.ndarray) -> None:
-        """Rewrite all arrays with their rows in this order, and note it."""
-        for name in self._names():
-            self._rewrite(name, order, self._types[name])
-        self.append(order=order)
-
-    def _rewrite(self, name: str, order: np.ndarray, kind: str) -> None:
-        old = _file(self._folder, name).rename(self._folder / "old")
-        rows = _mapped(old, self._types[name], _shape(name, len(order), self.schema))
-        self._types = {**self._types, name: kind}
-        step = _CHUNK_BYTES // max(rows[0].nbytes, 1)
-        for start in range(0, len(order), step):
-            self.append(**{name: rows[order[start : start + step]]})
-        del rows
-        old.unlink()
-
-    def write_keys(self, keys: "pl.DataFrame") -> None:
-        """Keep key columns as the user wrote them, under the schema's names, in the final order."""
-        keys.write_parquet(self._folder / _KEYS)
-
-    def finish(self, n_rows: int, notes: list[str], symbols: Sequence[str] | None = None) -> None:
-        schema = self.schema.model_dump(mode="json") | ({"symbols": symbols} if symbols else {})
-        files = {name: _file(self._folder, name) for name in self._names()}
-        files |= {"keys": self._folder / _KEYS} if (self._folder / _KEYS).exists() else {}
-        digests = {name: digest(file) for name, file in files.items()}
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "n_rows": n_rows,
-            "schema": schema,
-            "digests": digests,
-            "fingerprint": _fingerprint(schema, digests),
-            "notes": notes,
-        }
-        (self._folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
-
-    def _names(self) -> list[str]:
-        return [name for name in self._types if _file(self._folder, name).exists()]
-
-
 def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore:
     """Map a store's arrays. `verify` reads them once, to check their digests."""
     try:
@@ -286,39 +190,33 @@ def read_store(folder: Path, name: str = "", *, verify: bool = True) -> DayStore
         schema, fingerprint, types = _described(manifest)
         digests, arrays = manifest["digests"], {}
         for array in digests:
-            file = folder / _KEYS if array == "keys" else _file(folder, array)
+            file = folder / KEYS if array == "keys" else array_file(folder, array)
             if verify and digest(file) != digests[array]:
                 raise ValueError(f"{file.name} has changed since it was written")
             if array not in ("keys", "order"):
-                shape = _shape(array, manifest["n_rows"], schema)
-                arrays[array] = _mapped(file, types[array], shape)
+                shape = array_shape(array, manifest["n_rows"], schema)
+                arrays[array] = mapped(file, types[array], shape)
         title = name or str(folder)
         return DayStore(folder, title, schema, fingerprint, manifest["notes"], **arrays)
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise NextrowError(f"{folder}: the day store cannot be read: {error}") from None
+        raise DataError(f"{folder}: the day store cannot be read: {error}") from None
 
 
 def _described(manifest: dict[str, Any]) -> tuple[Schema, str, dict[str, str]]:
     """The schema, the fingerprint and the arrays' types of a store of any format."""
     version, saved, digests = manifest["format_version"], manifest["schema"], manifest["digests"]
     if version == FORMAT_VERSION:
-        if manifest["fingerprint"] != _fingerprint(saved, digests):
+        if manifest["fingerprint"] != fingerprint_of(saved, digests):
             raise ValueError(f"{MANIFEST} has changed since it was written")
         schema = Schema.parse(saved, MANIFEST)
-        return schema, manifest["fingerprint"], _types(schema)
+        return schema, manifest["fingerprint"], array_types(schema)
     if version not in (1, 2):
         raise ValueError(f"format version {version} needs a later nextrow")
     schema = Schema.parse({**saved, "symbols": manifest["symbols"]}, MANIFEST)
     # Runs name their store by its fingerprint, so it is made as it was then.
     fields = ("features", "kind", "day", "weight", "returns", "horizon", "price_columns")
     text = ", ".join(f"{field}={getattr(schema, field)!r}" for field in fields)
-    return schema, digest_of_text(f"Schema({text})", repr(digests)), {**_TYPES, "time": "<i4"}
-
-
-def _fingerprint(schema: dict[str, Any], digests: dict[str, str]) -> str:
-    if schema["kind"] == "prices":  # the same prices are the same rows, in any layout
-        digests = {name: digests[name] for name in digests if name not in ("keys", "order")}
-    return digest_of_text(json.dumps([schema, digests], sort_keys=True))
+    return schema, digest_of_text(f"Schema({text})", repr(digests)), {**TYPES, "time": "<i4"}
 
 
 def release(rows: np.ndarray) -> None:
@@ -330,24 +228,3 @@ def release(rows: np.ndarray) -> None:
         start = rows.ctypes.data - whole.ctypes.data
         lead = start % mmap.PAGESIZE
         owner.madvise(mmap.MADV_DONTNEED, start - lead, lead + rows.nbytes)
-
-
-def _types(schema: Schema) -> dict[str, str]:
-    return {**_TYPES, "features": "<f8"} if schema.wide else _TYPES
-
-
-def _file(folder: Path, name: str) -> Path:
-    return folder / f"{name}.bin"
-
-
-def _shape(name: str, n_rows: int, schema: Schema) -> tuple[int, ...]:
-    widths = {"features": len(schema.features), "returns": len(schema.returns)}
-    return (n_rows, widths[name]) if name in widths else (n_rows,)
-
-
-def _mapped(
-    file: Path, kind: str, shape: tuple[int, ...], mode: Literal["r", "r+"] = "r"
-) -> np.ndarray:
-    if 0 in shape:
-        return np.zeros(shape, kind)
-    return np.asarray(np.memmap(file, kind, mode)).reshape(shape)

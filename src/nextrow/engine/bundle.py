@@ -76,7 +76,6 @@ class Bundle:
         self.features: list[str] = list(schema["features"])
         self.last_day_seen, self.updates = last_day_seen, updates
         self.in_steps: bool = self.schema["in_steps"]
-        self.is_batched = self.in_steps
         (self._check_batches if self.in_steps else self._check_rows)()
         self._tables, self.heads, self._inputs = self._lowered(range(len(members)))
 

@@ -55,6 +55,8 @@ class Codes:
 
     def __init__(self, names: Sequence[str], grows: bool = False) -> None:
         self._places, self._grows = {name: i for i, name in enumerate(names)}, grows
+        # Symbols that training knew by number may still come as text.
+        self._reads_digits = grows and not names
 
     def __call__(self, values: Any) -> np.ndarray:
         array = np.asarray(values)
@@ -66,6 +68,8 @@ class Codes:
     def _code(self, value: Any) -> Any:
         if not isinstance(value, str):
             return value
+        if self._reads_digits and value.strip().isdecimal():
+            return int(value)
         if self._grows:
             return self._places.setdefault(value.strip(), len(self._places))
         return self._places.get(value.strip(), np.nan)

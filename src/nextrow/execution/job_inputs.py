@@ -22,7 +22,7 @@ class JobInputs:
     def __init__(self, spec: Spec, store: DayStore) -> None:
         self._spec, self._store, learner, goal = spec, store, spec.learner, spec.goal
         self.train_rows = self.learning_rows(spec.train)
-        self.transforms, self.columns = fit_pipeline(learner.transforms, store, self.train_rows)
+        self.transforms, self.columns = fit_pipeline(learner.all_transforms, store, self.train_rows)
         self._targets_of, self.n_served = learner.targets.fit(
             store, self.train_rows, goal.task, goal.served, learner.uses_auxiliary_targets
         )

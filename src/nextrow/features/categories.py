@@ -35,3 +35,21 @@ class Categories(Transform):
             columns[place] = Column(columns[place].name, len(known) + 1)
         program.take(order, program.add("concat", *parts))
         return Step(program, columns)
+
+
+class OneHot(Transform):
+    """Replace each column of codes by a column for each code, for a model with no embedding."""
+
+    kind = "one_hot"
+
+    def fit(self, inputs: Inputs) -> Step:
+        program, plain = Program(len(inputs.columns)), inputs.places()
+        if len(plain) == len(inputs.columns):
+            return Step(program, inputs.columns)
+        columns, parts = [inputs.columns[j] for j in plain], [program.take(plain)] if plain else []
+        for place, (name, n_codes) in enumerate(inputs.columns):
+            if n_codes:
+                parts.append(program.add("embed", program.take([place]), table=np.eye(n_codes)))
+                columns += [Column(f"{name}={code}") for code in range(n_codes)]
+        program.add("concat", *parts)
+        return Step(program, columns)

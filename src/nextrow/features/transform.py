@@ -119,6 +119,8 @@ class ColumnTransform(Transform):
     def fit(self, inputs: Inputs) -> Step:
         d_in, places = len(inputs.columns), self._places(inputs)
         program, is_all = Program(d_in), places == list(range(d_in))
+        if not places:  # every column holds codes
+            return Step(program, inputs.columns)
         mapped = self._map(program, INPUT if is_all else program.take(places), inputs, places)
         if self.append:
             program.add("concat", INPUT, mapped)

@@ -108,6 +108,7 @@ class Estimator(Learner):
 
     kind = "sklearn"
     framework = "sklearn"
+    takes_codes = False
 
     transforms: tuple[AnyTransform, ...] = (PastDayMean(), Standardize())
     estimator: Annotated[

@@ -11,10 +11,11 @@ from pydantic import Field
 
 from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.program import Program
+from nextrow.features.categories import OneHot
 from nextrow.features.pipeline import AnyTransform
 from nextrow.features.rows import Rows
 from nextrow.features.targets import LossWeight, Targets, Task
-from nextrow.features.transform import Column
+from nextrow.features.transform import Column, Transform
 from nextrow.models.checkpoint import Checkpoint
 from nextrow.models.losses import Loss, TaskWithLoss, loss_of, row_losses
 from nextrow.progress import Report, ignore
@@ -257,6 +258,8 @@ class Learner(Kinded):
     framework: ClassVar[str] = "numpy"
     # Whether targets that are not served still help it to learn those that are.
     uses_auxiliary_targets: ClassVar[bool] = False
+    # Whether it treats `Training.code_places` as categories. If not, it gets a column for each.
+    takes_codes: ClassVar[bool] = True
 
     transforms: tuple[AnyTransform, ...] = ()
     rows: Rows = Rows()
@@ -267,6 +270,10 @@ class Learner(Kinded):
     per_side: str | None = None
     regime: Literal["all", "regular", "busy"] = "all"
     n_members: int | None = Field(default=None, ge=1)
+
+    @property
+    def all_transforms(self) -> tuple[Transform, ...]:
+        return self.transforms if self.takes_codes else (*self.transforms, OneHot())
 
     def context(self, keys: RowKeys) -> Context:
         """What it must see to answer a row, if its training rows have these keys.

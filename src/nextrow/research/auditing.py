@@ -9,7 +9,8 @@ import numpy as np
 
 from nextrow.datasets.long_labels import undeclared_overlap
 from nextrow.datasets.steps import each_run
-from nextrow.datasets.store import DayStore, StoreWriter, read_store
+from nextrow.datasets.store import DayStore, read_store
+from nextrow.datasets.store_writer import StoreWriter
 from nextrow.engine.columns import some_of
 from nextrow.experiment.config import ConfigSource
 from nextrow.experiment.preparation import Experiment, folder_for, set_up

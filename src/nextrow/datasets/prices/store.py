@@ -10,7 +10,7 @@ from nextrow.datasets.prices.reading import PriceGrid, read_prices
 from nextrow.datasets.prices.repairs import RepairedDay
 from nextrow.datasets.prices.returns import HORIZONS, forward_returns
 from nextrow.datasets.schema import DataOptions, Schema
-from nextrow.datasets.store import StoreWriter
+from nextrow.datasets.store_writer import StoreWriter
 from nextrow.engine.columns import SYMBOL_ID, TIME_ID, some_of
 from nextrow.io.table import Table
 from nextrow.progress import progress

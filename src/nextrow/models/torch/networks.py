@@ -31,7 +31,7 @@ class EmbedCodes(nn.Module):
             0,
             *accumulate(training.columns[j].n_codes for j in training.code_places),
         )
-        self.register_buffer("values", torch.tensor(training.value_places))
+        self.register_buffer("values", torch.tensor(training.value_places, dtype=torch.long))
         self.register_buffer("codes", torch.tensor(training.code_places))
         self.register_buffer("offsets", torch.tensor(offsets))
         self.table = nn.Embedding(n_codes, d_code)

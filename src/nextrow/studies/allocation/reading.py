@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nextrow.datasets.market_tables import named_features
+from nextrow.datasets.feature_names import named_features
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.io.dates import parse_days
