@@ -62,7 +62,8 @@ def _refuse_future_moves(bars: Bars, names: list[str], settings: StudySettings) 
     values = np.hstack([values, values / now - 1])
     # Among a handful of moves or trades, one can look like foresight.
     for columns in (values, moves):
-        columns[:, (abs(columns) > 0).sum(axis=0) < _LEAST_MOVES] = 0
+        known = np.nan_to_num(columns)
+        columns[:, (known != np.median(known, axis=0)).sum(axis=0) < _LEAST_MOVES] = 0
     spans = [f"the mid's move over the next {n * settings.bar_ms / 1000:g} s" for n in horizons]
     label = spans[horizons.searchsorted(settings.horizon)]
     twins = find_twins(values, names * 2, moves, spans)
