@@ -14,7 +14,8 @@ from nextrow.io.table import Batch, Table, Wanted
 from nextrow.io.text_file import TextFile
 from nextrow.io.text_layout import Layout
 
-_BLOCK_BYTES, _BLOCKS_AHEAD = 12 << 20, 2
+# The allocator reuses the memory of blocks this small, and would map larger ones afresh.
+_BLOCK_BYTES, _BLOCKS_AHEAD = 4 << 20, 3
 
 
 class TextTable(Table):
@@ -27,11 +28,11 @@ class TextTable(Table):
     def _raw_batches(self, wanted: Wanted) -> Iterator[Batch]:
         line, running = 1, deque[Future[Batch]]()
         with ThreadPoolExecutor(_BLOCKS_AHEAD) as threads:
-            for block, share_done in self._file.blocks(_BLOCK_BYTES):
+            for block, share_done in self._file.blocks(_BLOCK_BYTES * (1 + len(wanted) // 2000)):
                 if (n_skipped := self._layout.n_header_lines + 1 - line) > 0:
                     parts = block.split(b"\n", n_skipped)
                     block, line = b"".join(parts[n_skipped:]), line + len(parts) - 1
-                n_lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+                n_lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
                 if block and not block.isspace():
                     task = self._parse, block, wanted, line, n_lines, share_done
                     running.append(threads.submit(*task))

@@ -78,6 +78,11 @@ def test_one_negative_price_is_missing(bars):
     same_rows(load_data(bars), load_data(bars.drop(7)))
 
 
+def test_one_column_cannot_have_two_roles(bars):
+    with pytest.raises(NextrowError, match="two roles"):
+        load_data(bars, price="Ticker")
+
+
 def test_a_repeat_that_differs_is_refused(bars):
     pd.concat([bars, bars[-1:].assign(Close=1)]).to_csv("prices.csv", index=False)
     with pytest.raises(NextrowError, match="line 38, column 'Close': line 37 has the same stock"):
@@ -134,6 +139,8 @@ def test_a_wide_files_volume_and_text_are_left_out(walks, name):
         ("AAA", lambda close: RNG.uniform(40, 60, len(close)), "coming back to one level"),
         ("AAA", lambda close: RNG.lognormal(12, 0.5, len(close)), "on a usual day"),
         ("AAA", lambda close: RNG.integers(0, 2, len(close)), "zeros and ones"),
+        ("AAA", lambda close: close.rolling(20).mean(), "as smooth as an average"),
+        ("AAA", lambda close: np.arange(len(close)), "counts the rows"),
         ("AAA", lambda close: close.diff(), "often negative"),
     ],
 )

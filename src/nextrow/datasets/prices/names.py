@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-DATES = ("date", "day", "datetime", "timestamp", "time", "trade date", "open time", "datadate")
-DATES += ("dtyyyymmdd", "dlycaldt", "index level 0")
+DATES: tuple[str, ...] = ("date", "day", "datetime", "timestamp", "time", "trade date", "open time")
+DATES += ("datadate", "dtyyyymmdd", "dlycaldt", "index level 0")
 SYMBOLS = ("ticker", "symbol", "name", "stock", "asset", "code", "tic", "permno", "ts code")
 FIELDS = {
     "adjusted": ("adj close", "adjusted close", "adjusted", "close adj", "adj price"),

@@ -81,6 +81,7 @@ def _has_fractions(column: pl.Series) -> bool:
 
 
 def _is_words(column: pl.Series) -> bool:
+    column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
     if column.dtype != pl.String or column.str.contains(r"\d").any():
         return False
     return not column.str.strip_chars().str.to_lowercase().is_in(MISSING_WORDS).all()
@@ -191,6 +192,8 @@ class _Rows:
         *keys: str,
     ) -> None:
         self._table, self._day, self._keys = table, day or table.columns[0], keys
+        if len({self._day, *keys, *fields}) < 1 + len(keys) + len(fields):
+            raise table.error("one column is named for two roles, such as the stock and the price")
         volumes = [column for column, field in fields.items() if field.endswith("volume")]
         wanted = dict.fromkeys(fields, pl.Float64) | dict.fromkeys([*volumes, self._day, *keys])
         frame, self._lines, *_ = table.read(wanted)
@@ -214,8 +217,7 @@ class _Rows:
         missing = (given == "").to_numpy()
         self._table.refuse(missing, self._lines, given.name, "the stock's name is missing")
         rows = pl.DataFrame({"given": given, "day": self.day_places})
-        spellings = given.value_counts(name="n").sort("n", given.name, descending=[True, False])
-        usual = spellings[given.name]
+        usual = rows["given"].value_counts().sort(-pl.col("count").cast(int), "given")["given"]
         plain = usual.str.normalize("NFKC").str.to_uppercase().str.strip_suffix(".")
         rows = rows.with_columns(key=given.replace_strict(usual, plain))
         # Two spellings are two stocks only if both trade on one day, as BCPC and BCpC do.

@@ -71,7 +71,7 @@ class Repairer:
         usual = np.sqrt(past["variance"] * past["n_days_waited"]).clip(_LEAST_MOVE)
         removed = np.zeros(len(quote))
         if not self._keeps_jumps:
-            for stock in np.flatnonzero(np.abs(own_move) > _LEAST_JUMP):
+            for stock in np.flatnonzero(np.abs(own_move) > _LEAST_JUMP).tolist():
                 removed[stock] = self._false_move(stock, own_move[stock], usual[stock], volume)
         own_move -= removed
         past["price_scale"] /= np.exp(removed)

@@ -1,5 +1,7 @@
 """What a position earns from one close to a later one, less the market's move over that time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from nextrow.datasets.prices.repairs import RepairedDay
@@ -9,7 +11,7 @@ HORIZONS = {"resp": 1, "resp_2d": 2, "resp_3d": 3, "resp_5d": 5, "resp_10d": 10}
 _CHUNK_CELLS = 2_000_000
 
 
-def forward_returns(days: RepairedDay, is_open: np.ndarray) -> list[np.ndarray]:
+def forward_returns(days: RepairedDay, is_open: np.ndarray) -> Iterator[np.ndarray]:
     """An (n_days, n_stocks) array for each horizon. `is_open` marks the days that have a market.
 
     A position is held until the stock next has a price to trade at, so each move is in one row.
@@ -25,7 +27,7 @@ def forward_returns(days: RepairedDay, is_open: np.ndarray) -> list[np.ndarray]:
     next_exit = _next_where(is_exit).clip(max=n_days - 1)
     open_days = np.append(np.flatnonzero(is_open), n_days - 1)
     start, stock = np.nonzero(can_trade[:-1])
-    entries, results = np.where(can_trade, days.price, np.nan), []
+    entries = np.where(can_trade, days.price, np.nan)
     for horizon in HORIZONS.values():
         due = open_days[(np.cumsum(is_open) - 1 + horizon).clip(max=len(open_days) - 1)]
         end = next_exit[due[start], stock]
@@ -33,8 +35,7 @@ def forward_returns(days: RepairedDay, is_open: np.ndarray) -> list[np.ndarray]:
         own = marks[end, stock] / entries[start, stock] - 1
         returns[start, stock] = own - _market_moves(entries, marks, start, end)
         returns[-1] = np.where(can_trade[-1], np.nan, 0)
-        results.append(returns)
-    return results
+        yield returns
 
 
 def _undone_jumps(days: RepairedDay) -> np.ndarray:

@@ -14,7 +14,7 @@ _WORDS = re.compile(
 # These may be tickers, as ATR and ADX are. A period after one, or many of them, gives them away.
 _SHORT_WORDS = re.compile(
     r"[sewh]?ma|rsi|atr|adx|cci|roc|obv|mfi|mom|ret|lag|std|stoch|bb|vol|beta|target|signal|year"
-    r"|bid|ask|mid|open|high|low|[fxy]"
+    r"|day|week|bid|ask|mid|open|high|low|[fxy]"
 )
 _RESET_INDEX = re.compile(r"index|level_\d+")
 _FEW_ROWS, _ENOUGH_ROWS, _MONTH = 8, 100, 20
@@ -53,6 +53,8 @@ def unlike_a_price(column: str, values: np.ndarray) -> str | None:
         return "it is often negative"
     if len(values) >= _FEW_ROWS and np.isin(values, (0, 1)).all() and 0 < values.mean() < 1:
         return "it holds only zeros and ones"
+    if len(values) >= _FEW_ROWS and values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return "it counts the rows"
     level = np.log(values[values > 0])
     # Days on which a price stood still would hide how it moves.
     level = level[np.diff(level, prepend=np.nan) != 0]
@@ -60,7 +62,9 @@ def unlike_a_price(column: str, values: np.ndarray) -> str | None:
         return None
     moves, is_suspect = np.diff(level), _may_be_indicator(column) and len(level) >= _ENOUGH_ROWS
     daily = np.median(np.abs(moves))
-    if is_suspect and moves[1:] @ moves[:-1] > 0.5 * (moves @ moves):
+    # A price turns on about every other day. A money fund never does, but it hardly moves.
+    turns = np.mean(moves[1:] * moves[:-1] < 0)
+    if len(level) >= _ENOUGH_ROWS and daily > 0.0005 and 0 < turns < (0.3 if is_suspect else 0.2):
         return "it is as smooth as an average"
     if daily > (0.04 if is_suspect else 0.25):
         return f"it changes by {np.expm1(daily):.0%} on a usual day"

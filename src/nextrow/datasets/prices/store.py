@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nextrow.datasets.prices.features import QUARTER
-from nextrow.datasets.prices.market import DayRows, Market, too_little_history
+from nextrow.datasets.prices.market import Market, too_little_history
 from nextrow.datasets.prices.reading import PriceGrid, read_prices
 from nextrow.datasets.prices.repairs import RepairedDay
 from nextrow.datasets.prices.returns import HORIZONS, forward_returns
@@ -27,8 +27,8 @@ def write_price_store(
     if len(grid.symbols) < 2:
         raise table.error(_TWO_STOCKS)
     market = Market(grid.fields, options.splits, like)
-    repaired, rows = _played(grid, market)
-    is_open = np.isin(np.arange(len(repaired.price)), list(rows))
+    writer = StoreWriter(folder, _schema(market, options))
+    repaired, is_open = _write_features(grid, market, writer)
     if not is_open[:-1].any():
         raise table.error(f"a return needs prices on two days, and {_TWO_STOCKS}")
     # Formats 1 and 2 do not say how much history their training had, so only the least is asked.
@@ -36,44 +36,48 @@ def write_price_store(
     if market.n_days <= n_needed:
         raise table.error(too_little_history(market.n_days, n_needed))
 
-    served = list(rows)[market.n_days_needed :]
-    day = np.repeat(served, [len(rows[i].stocks) for i in served])
-    stock = np.concatenate([rows[i].stocks for i in served])
-    writer = StoreWriter(folder, _schema(market, options))
-    for i, next_i in zip(served, [*served[1:], None], strict=True):
-        stocks, features, weight, _ = rows.pop(i)
-        writer.append(features=features, weight=weight)
-        if writer.schema.in_steps and not market.is_raw:
-            shown = np.full(len(stocks), np.nan) if next_i is None else rows[next_i].shown[stocks]
-            writer.append(shown=shown)
-    writer.append(
-        date=grid.days[day],
-        ts_id=np.arange(len(day)),
-        symbol=stock,
-        returns=np.column_stack([each[day, stock] for each in forward_returns(repaired, is_open)]),
-        order=grid.input_places(day, stock),
-    )
+    is_served = is_open & (np.cumsum(is_open) > market.n_days_needed)
+    has_row = is_served[:, None] & ~np.isnan(repaired.price)
+    returns = np.empty((has_row.sum(), len(HORIZONS)))
+    for j, values in enumerate(forward_returns(repaired, is_open)):
+        returns[:, j] = values[has_row]
+    day, stock = np.nonzero(has_row)
+    writer.append(returns=returns, date=grid.days[day], ts_id=np.arange(len(day)), symbol=stock)
+    writer.append(order=grid.input_places(day, stock))
     if writer.schema.in_steps:
         writer.append(time=np.zeros(len(day)))  # each day's close is its only time step
     writer.write_keys(grid.keys(day, stock))
     notes = _notes(grid, repaired)
     if market.n_days_needed:
         notes.append(f"Days before {grid.days[day[0]]} are only the features' history.")
+    writer.schema = _schema(market, options)
     writer.finish(len(day), notes, grid.symbols)
 
 
-def _played(grid: PriceGrid, market: Market) -> tuple[RepairedDay, dict[int, DayRows]]:
-    """(n_days, n_stocks) arrays up to the last new price, and the rows of each day that has any."""
-    each_day, rows = [], {}
+def _write_features(
+    grid: PriceGrid, market: Market, writer: StoreWriter
+) -> tuple[RepairedDay, np.ndarray]:
+    """Returns (n_days, n_stocks) arrays up to the last new price, and which days have a market."""
+    each_day, is_open, waiting = [], [], np.zeros(0, int)
+    has_shown = writer.schema.in_steps and not market.is_raw
     with progress("Computing the features of prices") as report:
         for i, day in enumerate(grid.days):
-            repaired, made = market.step(int(day), {f: grid.fields[f][i] for f in grid.fields})
+            repaired, rows = market.step(int(day), {f: grid.fields[f][i] for f in grid.fields})
             each_day.append(repaired)
-            rows |= {i: made} if made else {}
+            is_open.append(rows is not None)
+            if rows and market.has_history:
+                writer.append(features=rows.features, weight=rows.weight)
+                if has_shown:
+                    writer.append(shown=rows.shown[waiting])
+                waiting = rows.stocks
             report(i / len(grid.days))
+    if has_shown:
+        writer.append(shown=np.full(len(waiting), np.nan))
     while len(each_day) > 1 and not each_day[-1].is_fresh.any():
         each_day.pop()
-    return RepairedDay(*map(np.array, zip(*each_day, strict=True))), rows
+    return RepairedDay(*map(np.array, zip(*each_day, strict=True))), np.array(
+        is_open[: len(each_day)]
+    )
 
 
 def _schema(market: Market, options: DataOptions) -> Schema:

@@ -89,7 +89,9 @@ class PriceStream:
             if rows and self._market.has_history:
                 # A store has each day's stocks in the order of their names.
                 order = np.argsort(stock_in[rows.stocks])
-                rows = DayRows(*(values[order] for values in rows[:-1]), rows.shown)
+                rows = DayRows(
+                    rows.stocks[order], rows.features[order], rows.weight[order], rows.shown
+                )
                 stocks = stock_in[rows.stocks]
                 scores = self._scores(day, rows, codes[stocks])
                 yield np.full(len(stocks), i), stocks, scores, rows.weight
