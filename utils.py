@@ -1,6 +1,8 @@
 """What the scripts and notebooks share: the workspace's paths, the plot style, and arguments."""
 
+import inspect
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -10,6 +12,7 @@ ROOT = Path(__file__).resolve().parent
 DATA, MODELS = ROOT / "data", ROOT / "models"
 # Set when the notebooks are executed only to check them.
 SMALL = bool(os.environ.get("NEXTROW_SMALL"))
+_RUN_OPTIONS = ("out", "workers", "backend", "refit_all", "metric", "competition", "trust_code")
 
 
 def out(name):
@@ -33,15 +36,39 @@ def use_plot_style():
     matplotlib.rcParams.update(STYLE | {"figure.figsize": (8, 2.8), "figure.dpi": 80})
 
 
-def train(model):
-    """Run one model for a script whose arguments are [DATA] [KEY=VALUE ...].
+def train(model, **options):
+    """Run one model for a script whose arguments are [DATA] [KEY=VALUE ...], and return the run.
 
-    The model and its folder under models/ are named after the script.
+    A key is a setting of the model, as in `epochs=3`; an option of `nextrow.run`, as in `target=y`
+    or `workers=0`; or a key of the config, as in `validation.n_folds=2`. The model and its folder
+    under models/ are named after the script.
     """
+    from nextrow.datasets.schema import DataOptions
+    from nextrow.settings import override_pairs
+
     name, arguments = Path(sys.argv[0]).stem, sys.argv[1:]
-    data = arguments.pop(0) if arguments and "=" not in arguments[0] else None
+    if {"-h", "--help"} & set(arguments):
+        print(sys.modules["__main__"].__doc__, inspect.getdoc(type(model)), sep="\n")
+        return None
+    data = arguments.pop(0) if arguments and not _is_setting(arguments[0]) else None
     try:
-        config = {"models": {name: model}}
-        print(nextrow.run(data, out=MODELS / name, config=config, overrides=arguments))
+        options, overrides = {"out": MODELS / name} | options, {}
+        for key, value in override_pairs(arguments).items():
+            if key.partition(".")[0] in type(model).model_fields:
+                overrides[f"models.{name}.{key}"] = value
+            elif key in (*DataOptions.model_fields, *_RUN_OPTIONS):
+                options[key] = value
+            else:
+                overrides[key] = value
+        run = nextrow.run(data, config={"models": {name: model}}, overrides=overrides, **options)
     except nextrow.NextrowError as error:
         sys.exit(f"Error: {error}")
+    print(run)
+    return run
+
+
+def _is_setting(argument):
+    """A path may hold `=` too, as data/year=2020 does."""
+    if not re.match(r"[\w.*-]+=", argument) or os.path.lexists(argument):
+        return False
+    return argument.startswith("out=") or not re.search(r"\.(csv|parquet|feather)\b", argument)

@@ -1,11 +1,14 @@
 """The base of everything that a user configures."""
 
+import inspect
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_serializer
+from pydantic._internal._model_construction import ModelMetaclass
 
 from nextrow.engine.errors import SettingsError
 from nextrow.user_code import import_named, name_of
@@ -13,10 +16,70 @@ from nextrow.user_code import import_named, name_of
 Overrides = Mapping[str, Any] | Iterable[str]
 
 
-class Settings(BaseModel):
+_PARAMETERS = re.compile(r"^(?:Parameters|Attributes)\n-+\n(.*?)(?=\n\n|\Z)", re.M | re.S)
+
+
+class _Described(ModelMetaclass):
+    """Makes `help()` and tab completion show a class's settings, inherited ones included."""
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """Pydantic has none until a class is first used, and then lists the oldest field first."""
+        fields = cls.model_fields  # type: ignore[attr-defined]
+        newest_first = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
+        return inspect.Signature(
+            [
+                inspect.Parameter(
+                    name, inspect.Parameter.KEYWORD_ONLY, default=_default(fields[name])
+                )
+                for name in sorted(fields, key=newest_first.index)
+            ]
+        )
+
+    @__signature__.setter
+    def __signature__(cls, pydantics: Any) -> None:
+        pass
+
+    def __dir__(cls) -> list[str]:
+        """Without pydantic's own names, which would fill 500 lines of `help()`."""
+        hidden = {*dir(BaseModel), "_abc_impl"}
+        return [n for n in super().__dir__() if n not in hidden and not n.startswith("_")]
+
+
+def _default(field: Any) -> Any:
+    return (
+        inspect.Parameter.empty
+        if field.is_required()
+        else field.get_default(call_default_factory=True)
+    )
+
+
+def _with_inherited_settings(cls: type) -> str:
+    """The docstring, with those of its bases' settings as "Other Parameters"."""
+    bases = [base for base in cls.__mro__[1:] if issubclass(base, Settings)]
+    own, inherited = inspect.cleandoc(cls.__doc__ or ""), ""
+    known: set[str] = set()
+    for base in (cls, *bases):
+        section = _PARAMETERS.search(inspect.cleandoc(base.__doc__ or ""))
+        for entry in re.split(r"\n(?=\S)", section[1]) if section else ():
+            names = set(re.split(" : |\n", entry)[0].split(", "))
+            inherited += f"\n{entry}" * (base is not cls and not names <= known)
+            known |= names
+    if not inherited:
+        return own
+    text, heading, examples = own.partition("\n\nExamples\n")
+    return f"{text}\n\nOther Parameters\n----------------{inherited}{heading}{examples}"
+
+
+class Settings(BaseModel, metaclass=_Described):
     """Frozen values. An unknown key is refused."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__doc__ and cls.__module__.startswith("nextrow."):
+            cls.__doc__ = _with_inherited_settings(cls)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str) -> Self:

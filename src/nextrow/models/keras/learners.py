@@ -17,7 +17,18 @@ _IMPORTANCE_ROWS = 100_000
 
 
 class KerasLearner(NetLearner):
-    """Subclass this, and write `build`, to train your own Keras net with rectified Adam."""
+    """Subclass this, and write `build`, to train your own Keras net with rectified Adam.
+
+    Examples
+    --------
+    >>> class Line(KerasLearner):
+    ...     def build(self, training):
+    ...         import keras
+    ...         row = keras.Input((training.n_features,))
+    ...         return keras.Model(row, keras.layers.Dense(training.n_targets)(row))
+    >>> Line(epochs=3).epochs
+    3
+    """
 
     framework = "tensorflow"
 
@@ -53,7 +64,20 @@ class KerasLearner(NetLearner):
 
 
 class PlainMLP(KerasLearner):
-    """Three swish blocks. It is the control: with seed 1111, the notorious public overfit."""
+    """Three swish blocks. It is the control: with seed 1111, the notorious public overfit.
+
+    Parameters
+    ----------
+    width, n_blocks : int
+        The size of each hidden layer, and their number.
+    dropout : float
+        The share of each layer's values that training drops.
+
+    Examples
+    --------
+    >>> PlainMLP(n_blocks=2).width
+    150
+    """
 
     kind = "plain_mlp"
     width: PositiveInt = 150
@@ -67,7 +91,22 @@ class PlainMLP(KerasLearner):
 
 
 class AutoencoderMLP(KerasLearner):
-    """An autoencoder that also predicts the labels, and an MLP on the inputs and its code."""
+    """An autoencoder that also predicts the labels, and an MLP on the inputs and its code.
+
+    Parameters
+    ----------
+    width, n_blocks : int
+        The size of each hidden layer, and their number.
+    dropout : float
+        The share of each layer's values that training drops.
+    d_code, noise
+        The size of the code, and the standard deviation of the noise on the encoder's inputs.
+
+    Examples
+    --------
+    >>> AutoencoderMLP(d_code=32).noise
+    0.1
+    """
 
     kind = "autoencoder_mlp"
     d_code: PositiveInt = 64
@@ -98,6 +137,15 @@ class FilterResNet(KerasLearner):
     ----------
     major : names, optional
         By default, the half of the features that correlate most with the training targets.
+    width, d_code : int
+        The size of the hidden layers, and of the embedding of each input that holds codes.
+    dropout, filter_dropout : float
+        The share of values that training drops in the net, and in the filter.
+
+    Examples
+    --------
+    >>> FilterResNet(major=["feature_0", "feature_39"]).filter_dropout
+    0.4
     """
 
     kind = "filter_resnet"
@@ -117,7 +165,13 @@ class FilterResNet(KerasLearner):
 
 
 class SpikeFilterResNet(FilterResNet):
-    """The filter ResNet, with an embedding of the features that have spikes."""
+    """The filter ResNet, with an embedding of the features that have spikes.
+
+    Examples
+    --------
+    >>> SpikeFilterResNet().transforms[0].kind
+    'spike_codes'
+    """
 
     kind = "spike_filter_resnet"
     transforms: tuple[AnyTransform, ...] = WITH_SPIKE_CODES

@@ -22,6 +22,15 @@ class TorchLearner(NetLearner):
     ----------
     bfloat16 : bool
         Train in bfloat16 where the hardware has it. Predictions are always in float32.
+
+    Examples
+    --------
+    >>> class Line(TorchLearner):
+    ...     def build(self, training):
+    ...         import torch
+    ...         return torch.nn.Linear(training.n_features, training.n_targets)
+    >>> Line(epochs=3).epochs
+    3
     """
 
     framework = "torch"
@@ -59,7 +68,19 @@ class TorchLearner(NetLearner):
 class ResidualMLP(TorchLearner):
     """Blocks of linear, batch norm, leaky ReLU and dropout. Each reads the last two outputs.
 
-    Inputs that hold codes pass through an embedding of `d_code` values first.
+    Parameters
+    ----------
+    width, n_blocks : int
+        The size of each hidden layer, and their number.
+    dropout : float
+        The share of each layer's values that training drops.
+    d_code : int
+        The size of the embedding of each input that holds codes.
+
+    Examples
+    --------
+    >>> ResidualMLP(width=128, n_blocks=3).dropout
+    0.2
     """
 
     kind = "residual_mlp"
@@ -82,7 +103,13 @@ class ResidualMLP(TorchLearner):
 
 
 class SpikeNet(ResidualMLP):
-    """The residual MLP with three blocks, and an embedding of the features that have spikes."""
+    """The residual MLP with three blocks, and an embedding of the features that have spikes.
+
+    Examples
+    --------
+    >>> [transform.kind for transform in SpikeNet().transforms]
+    ['spike_codes', 'past_day_mean', 'standardize']
+    """
 
     kind = "spike_net"
     transforms: tuple[AnyTransform, ...] = WITH_SPIKE_CODES
@@ -90,7 +117,22 @@ class SpikeNet(ResidualMLP):
 
 
 class SupervisedAutoencoder(TorchLearner):
-    """The competition winner's net: an autoencoder trained jointly with the MLP that reads it."""
+    """The competition winner's net: an autoencoder trained jointly with the MLP that reads it.
+
+    Parameters
+    ----------
+    d_code : int
+        The size of the autoencoder's code.
+    widths : list of int
+        Of the MLP's hidden layers.
+    noise, dropout : float
+        The standard deviation of the noise on the encoder's inputs, and the MLP's dropout.
+
+    Examples
+    --------
+    >>> SupervisedAutoencoder(widths=[256, 128]).d_code
+    96
+    """
 
     kind = "supervised_autoencoder"
     d_code: PositiveInt = 96
@@ -115,7 +157,22 @@ class SupervisedAutoencoder(TorchLearner):
 
 
 class TabM(TorchLearner):
-    """A small TabM (Gorishniy, Kotelnikov and Babenko), in its form with one adapter a member."""
+    """A small TabM (Gorishniy, Kotelnikov and Babenko), in its form with one adapter a member.
+
+    Parameters
+    ----------
+    width, n_blocks : int
+        The size of each hidden layer, and their number.
+    dropout : float
+        The share of each layer's values that training drops.
+    n_heads : int
+        The members. They share the MLP, and each has its own input scaling and head.
+
+    Examples
+    --------
+    >>> TabM(n_heads=4).width
+    128
+    """
 
     kind = "tabm"
     width: PositiveInt = 128

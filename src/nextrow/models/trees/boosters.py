@@ -29,6 +29,8 @@ class TreeLearner(Learner):
     ----------
     rounds, patience : int
         The most trees. Training stops after `patience` without a better loss on the stopping days.
+    learning_rate : float
+        The share of each tree's step that is taken.
     feature_share, row_share : float
         The share of the features, and of the rows, that each tree may use.
     min_leaf_rows, l2, n_bins
