@@ -22,6 +22,39 @@ def test_dense_agrees_with_numpy_and_a_batch_equals_single_rows(d_in, d_out, int
     np.testing.assert_array_equal(batch, [machine.answer_one(row).copy() for row in rows])
 
 
+@pytest.mark.parametrize(("d_in", "d_out"), [(4097, 1), (131, 33), (2000, 250)])
+def test_8_bit_weights_in_integer_arithmetic(d_in, d_out):
+    rng = np.random.default_rng(0)
+    weight = rng.integers(-127, 128, (d_out, d_in))
+    weight[:, 0] = weight[0] = 127
+    scale = rng.uniform(0.5, 2, d_out) / (127 * d_in**0.5)
+    bias, rows = rng.normal(size=d_out), rng.normal(size=(59, d_in))
+    # The first would overflow a sum of 16-bit values, and the others have no scale.
+    rows[0], rows[1], rows[2, -1], rows[3, 0] = 1, 0, np.nan, np.inf
+    program = Program(d_in)
+    program.add("integer_dense", INPUT, weight=weight, scale=scale, bias=bias)
+    machine = Machine(Tables(program))
+    batch, wanted = machine.answer(rows), rows @ weight.T * scale + bias
+    wanted[3] = np.nan
+    np.testing.assert_allclose(batch, wanted, atol=1.5e-3)
+    np.testing.assert_array_equal(batch, [machine.answer_one(row).copy() for row in rows])
+
+
+def test_a_guarded_layer_gives_each_row_the_weights_for_its_length():
+    rng = np.random.default_rng(0)
+    values = {"weight": rng.normal(size=(40, 21)), "bias": rng.normal(size=40)}
+    rows = rng.normal(size=(200, 21)) * np.linspace(0.5, 2, 200)[:, None]
+
+    def answers(op, **settings):
+        program = Program(21)
+        program.add("concat", program.add(op, INPUT, **values, **settings), INPUT)
+        return Machine(Tables(program)).answer(rows)
+
+    is_long = np.linalg.norm(rows, axis=1, keepdims=True) > 5
+    wanted = np.where(is_long, answers("dense", int16=False), answers("dense", int16=True))
+    np.testing.assert_array_equal(answers("guarded_dense", length=5), wanted)
+
+
 def test_int16_is_kept_out_of_the_layer_that_it_would_spoil():
     rng = np.random.default_rng(0)
     scales = np.array([1e4, *[1] * 9])

@@ -20,13 +20,11 @@ from .jit import kernel
 
 LANES = 16
 TILE_ROWS = 6
-# A smaller layer takes no time to read, so rounding its weights would only cost precision.
-LEAST_ROUNDED_WEIGHTS = 4096
 _PREFETCH_BYTES = 4096
 
 # The widths, widest first, whose sums fit in the CPU's registers: for one row, and for six.
 _HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
-_PANEL_WIDTHS = (128, 96, 64, 48, 32, 16) if _HAS_AVX512 else (64, 48, 32, 16)
+PANEL_WIDTHS = (128, 96, 64, 48, 32, 16) if _HAS_AVX512 else (64, 48, 32, 16)
 _TILE_WIDTHS = (64, 48, 32, 16) if _HAS_AVX512 else (16,)
 
 
@@ -36,7 +34,7 @@ def padded(width: int) -> int:
 
 
 @kernel
-def _widest(widths: tuple[int, ...], n_outputs_left: int) -> int:
+def widest(widths: tuple[int, ...], n_outputs_left: int) -> int:
     for width in widths:
         if width <= n_outputs_left:
             return width
@@ -50,36 +48,31 @@ def as_integers(weight: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]
     return np.rint(weight / scale[:, None]).astype(dtype), scale
 
 
-def fits_int8(weight: np.ndarray) -> bool:
-    """Whether 8 bits hold the matrix, but for float32's own rounding."""
-    for part in (weight[:1], weight):
-        integers, scale = as_integers(part, np.int8)
-        if np.abs(part / scale[:, None] - integers).max() > 1e-4:
-            return False
-    return True
+def panels_of(weight: np.ndarray) -> np.ndarray:
+    """A matrix of whole vectors of outputs, in the order that the kernel reads it."""
+    panels: list[np.ndarray] = []
+    while len(weight):
+        width = widest.py_func(PANEL_WIDTHS, len(weight))
+        panels.append(weight[:width].T.ravel())
+        weight = weight[width:]
+    return np.concatenate(panels)
 
 
 def pack_dense(weight: np.ndarray, bias: np.ndarray, int16: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the panels of a (d_out, d_in) matrix, and each output's scale followed by its bias.
-
-    With `int16`, a matrix that was already rounded to 8 bits is kept in 8.
-    """
+    """Return the panels of a (d_out, d_in) matrix, and each output's scale followed by its bias."""
     n_padding = padded(len(bias)) - len(bias)
-    is_int8 = int16 and weight.size >= LEAST_ROUNDED_WEIGHTS and fits_int8(weight)
     if n_padding:
         weight, bias = np.pad(weight, ((0, n_padding), (0, 0))), np.pad(bias, (0, n_padding))
-    scale = np.ones_like(bias)
-    if int16:
-        weight, scale = as_integers(weight, np.int8 if is_int8 else np.int16)
-    panels: list[np.ndarray] = []
-    while len(weight):
-        width = _widest.py_func(_PANEL_WIDTHS, len(weight))
-        panels.append(weight[:width].T.ravel())
-        weight = weight[width:]
-    return np.concatenate(panels), np.concatenate([scale, bias])
+    weight, scale = as_integers(weight, np.int16) if int16 else (weight, np.ones_like(bias))
+    return panels_of(weight), np.concatenate([scale, bias])
 
 
-def _prefetch_ahead(builder: Any, address: Any, n_bytes: int) -> None:
+def broadcast(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)([0] * LANES))
+
+
+def prefetch_ahead(builder: Any, address: Any, n_bytes: int) -> None:
     """One row uses each weight once, so it waits on the L3 cache unless it asks early."""
     word = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
@@ -119,21 +112,16 @@ def _tile(n_rows: int, widths: tuple[int, ...]) -> Any:
         def row_of(base: Any, row: int) -> Any:
             return builder.gep(base, [builder.mul(row_stride, d_in.type(row))])
 
-        def broadcast(value: Any) -> Any:
-            first = builder.insert_element(floats(None), value, ir.IntType(32)(0))
-            mask = ir.VectorType(ir.IntType(32), LANES)([0] * LANES)
-            return builder.shuffle_vector(first, first, mask)
-
         sums = {cell: cgutils.alloca_once_value(builder, floats(None)) for cell in cells}
         with cgutils.for_range(builder, d_in) as loop:
             line = builder.gep(weights, [builder.mul(loop.index, panel_width)])
             if n_rows == 1:
-                _prefetch_ahead(builder, line, width * signature.args[0].dtype.bitwidth // 8)
+                prefetch_ahead(builder, line, width * signature.args[0].dtype.bitwidth // 8)
             for row, lane in cells:
-                weight = builder.load(vector_at(line, lane, stored), align=1)
+                weight = builder.load(vector_at(line, lane, stored), align=2)
                 if stored != floats:
                     weight = builder.sitofp(weight, floats)
-                value = broadcast(builder.load(builder.gep(row_of(x, row), [loop.index])))
+                value = broadcast(builder, builder.load(builder.gep(row_of(x, row), [loop.index])))
                 total = builder.call(multiply_add, [value, weight, builder.load(sums[row, lane])])
                 builder.store(total, sums[row, lane])
         for row, lane in cells:
@@ -150,7 +138,7 @@ def _tile(n_rows: int, widths: tuple[int, ...]) -> Any:
     return tile
 
 
-_one_row, _several_rows = _tile(1, _PANEL_WIDTHS), _tile(TILE_ROWS, _TILE_WIDTHS)
+_one_row, _several_rows = _tile(1, PANEL_WIDTHS), _tile(TILE_ROWS, _TILE_WIDTHS)
 
 
 @kernel
@@ -169,9 +157,9 @@ def dense(
     n_tiled = n_rows - n_rows % TILE_ROWS
     first = 0
     while first < d_padded:
-        width, j = _widest(_PANEL_WIDTHS, d_padded - first), first
+        width, j = widest(PANEL_WIDTHS, d_padded - first), first
         while n_tiled and j < first + width:
-            part = _widest(_TILE_WIDTHS, first + width - j)
+            part = widest(_TILE_WIDTHS, first + width - j)
             panel, scale, bias = (
                 weights[first * d_in + j - first :],
                 terms[j:],

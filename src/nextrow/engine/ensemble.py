@@ -15,7 +15,7 @@ import numpy as np
 
 from .blend import family_shares, n_trimmed
 from .errors import NextrowError
-from .program import CALLS, INPUT, Program
+from .program import CALLS, DENSE_OPS, INPUT, Program
 
 _MOST_CHECKS = 3
 
@@ -40,7 +40,7 @@ class Member(NamedTuple):
         return sum(
             400 * len(node.arrays["roots"]) if node.op == "forest" else node.arrays["weight"].size
             for node in self.model.nodes
-            if node.op in ("dense", "recurrent", "forest")
+            if node.op in (*DENSE_OPS, "recurrent", "forest")
         ) + sum(CALLS[n.op].cost(n.parameters) for n in self.model.nodes if n.op in CALLS)
 
     @property

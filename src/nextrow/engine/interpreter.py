@@ -10,15 +10,17 @@ from .block_kernels import call_block_kernel
 from .dense import TILE_ROWS, dense
 from .fill import fill_step
 from .forest import forest
+from .guarded_dense import guarded_dense
 from .history import busy_step, forward_fill_step, lag_step
+from .integer_dense import integer_dense
 from .jit import entry_kernel, kernel
 from .lookup import bucket, embed, interpolate
-from .normalise import is_longer, layer_norm, softmax
+from .normalise import layer_norm, softmax
 from .panel import SLOT, SYMBOL, TIME, rolling_step, step_end, step_mean, weighted_sum
 from .user_step import call_step
 
 (
-    RESUME, CALL, BLOCK_KERNEL, DENSE_INT8, LONGER_THAN,
+    RESUME, CALL, BLOCK_KERNEL, INTEGER_DENSE, GUARDED_DENSE,
     LOAD, STORE, COPY, CONSTANT, TAKE, SKIP, SELECT, DENSE, DENSE_INT16, AFFINE, CLIP, ACTIVATE,
     LAYER_NORM, SOFTMAX, BUCKET, INTERPOLATE, EMBED, FOREST, FOREST_ON_INPUT, BLEND,
     FILL, FORWARD_FILL, LAG, BUSY, USER_STEP, IDS, STEP_MEAN, ROLLING, PAST_LABELS, CORRECT,
@@ -132,9 +134,15 @@ def execute(
                 x, out = work[source:], work[target:]
                 dense(shorts[a:], floats[b:], x, out, d_in, d_out, n_dense, stride)
                 continue
-            if code == DENSE_INT8:
+            if code == GUARDED_DENSE:
                 x, out = work[source:], work[target:]
-                dense(shorts[a:].view(np.int8), floats[b:], x, out, d_in, d_out, n_dense, stride)
+                guarded_dense(shorts[a:], floats[b:], x, out, d_in, d_out, n_rows, stride)
+                continue
+            if code == INTEGER_DENSE:
+                x, out = work[source:], work[target:]
+                integer_dense(
+                    shorts[a:], floats[b:], x, out, d_in, d_out, n_rows, stride, scratch, cursors
+                )
                 continue
             if code == DENSE:
                 x, out = work[source:], work[target:]
@@ -181,8 +189,6 @@ def execute(
                         out[j] = ceiling if value > ceiling else value
                 elif code == LAYER_NORM:
                     layer_norm(x, out, doubles[a])
-                elif code == LONGER_THAN:
-                    out[0] = is_longer(x, d_in, floats[a])
                 elif code == SOFTMAX:
                     softmax(x, out)
                 elif code == FILL:

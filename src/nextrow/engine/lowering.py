@@ -16,7 +16,9 @@ from .dense import pack_dense
 from .errors import NextrowError
 from .fill import new_fill_state
 from .forest import forest_scratch, pack_forest
+from .guarded_dense import pack_guarded_dense
 from .history import new_busy_state
+from .integer_dense import integer_dense_scratch, pack_integer_dense
 from .panel import new_rolling_state
 from .program import BINARY_OPS, CALLS, INPUT, Node, Program
 from .recurrent import recurrent_scratch, run_recurrent
@@ -135,18 +137,18 @@ class Tables:
         if op in CALLS:
             self.calls.append((node, d_in))
             return codes.CALL, len(self.calls) - 1
+        if op == "integer_dense":
+            panels, terms = pack_integer_dense(**values)
+            self._need_scratch(*integer_dense_scratch(d_in))
+            return codes.INTEGER_DENSE, self._shorts.put(panels), floats(terms)
         if op == "dense":
             panels, terms = pack_dense(**values)
-            if panels.dtype == np.int8:
-                return codes.DENSE_INT8, self._shorts.put(panels.view(np.int16)), floats(terms)
             if values["int16"]:
                 return codes.DENSE_INT16, self._shorts.put(panels), floats(terms)
             return codes.DENSE, floats(panels), floats(terms)
         if op == "forest":
             integers, doubles = pack_forest(values, d_in)
-            n_scratch, n_cursors = forest_scratch(values, d_in)
-            self.n_scratch = max(self.n_scratch, n_scratch)
-            self.n_cursors = max(self.n_cursors, n_cursors)
+            self._need_scratch(*forest_scratch(values, d_in))
             code = codes.FOREST_ON_INPUT if node.inputs == (INPUT,) else codes.FOREST
             return code, self._integers.put(integers), self._doubles.put(doubles)
         if op == "middle_mean":
@@ -165,8 +167,9 @@ class Tables:
             return codes.TAKE, self._integers.put(values["columns"])
         if op == "layer_norm":
             return codes.LAYER_NORM, self._doubles.put(values["epsilon"])
-        if op == "longer_than":
-            return codes.LONGER_THAN, floats(1 / values["length"])
+        if op == "guarded_dense":
+            shorts, exact = pack_guarded_dense(**values)
+            return codes.GUARDED_DENSE, self._shorts.put(shorts), floats(exact)
         if op == "bucket":
             return codes.BUCKET, floats(values["edges"]), values["edges"].shape[1]
         if op == "interpolate":
@@ -200,6 +203,10 @@ class Tables:
         packed = map(self._floats.put, pack_dense(int16=False, **node.arrays))
         settings = self._integers.put([cell, n, node.settings["restarts"], *packed, place])
         return codes.BLOCK_KERNEL, address_of(run_recurrent), settings
+
+    def _need_scratch(self, n_doubles: int, n_integers: int) -> None:
+        self.n_scratch = max(self.n_scratch, n_doubles)
+        self.n_cursors = max(self.n_cursors, n_integers)
 
     def _symbol_operands(self, node: Node, d_in: int) -> tuple[int, ...]:
         """For the nodes whose state is kept apart for each symbol."""

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from .jit import kernel
-
-_WHOLE = np.float32(1 << 20)
 
 
 @kernel
@@ -24,20 +21,6 @@ def layer_norm(x: np.ndarray, out: np.ndarray, epsilon: float) -> None:
     scale = 1.0 / math.sqrt(variance / n + epsilon)
     for j in range(n):
         out[j] = (x[j] - mean) * scale
-
-
-@kernel
-def is_longer(x: np.ndarray, n: int, inverse_length: Any) -> bool:
-    """Whether the vector is longer than a length, or holds NaN.
-
-    It counts in millionths of the squared length, since a sum of floats would not be vectorised.
-    """
-    total = 0
-    for j in range(n):
-        share = x[j] * inverse_length
-        part = share * share * _WHOLE
-        total += np.int32(part if part < _WHOLE else _WHOLE)
-    return total >= _WHOLE
 
 
 @kernel

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Collection
+from typing import Callable, Collection
 
 import numpy as np
 
+from .dense import as_integers
+from .integer_dense import fits_int8
 from .lowering import Tables
 from .machine import Machine
-from .program import INPUT, Program
+from .program import INPUT, Node, Program
 
 # A third of what parity allows, since later rows can be harder than the sample.
 INT16_TOLERANCE = 3e-5
@@ -43,35 +45,52 @@ def fold_scaling(program: Program) -> Program:
     return folded
 
 
+def int16_tolerance(answers: np.ndarray, unit: float = 1.0) -> np.ndarray:
+    """How far rounding may move each output. Those of a small spread, as returns, get less."""
+    return np.minimum(INT16_TOLERANCE * unit, _INT16_SHARE_OF_SPREAD * answers.std(axis=0))
+
+
 def use_int16(program: Program, sample: np.ndarray, unit: float = 1.0) -> Program:
     """Keep as int16 each dense layer that can be without moving the answers for `sample`.
 
+    A layer that was already rounded to 8 bits goes on to integer arithmetic, under the same test.
     `unit` is the size of the answers, such as a label's root mean square.
     """
     layers = [number for number, node in enumerate(program.nodes) if node.op == "dense"]
     if not layers or len(sample) == 0:
         return program
     exact = Machine(Tables(program)).answer(sample)
-    # Outputs on a small scale, such as returns, get a tighter bound.
-    tolerance = np.minimum(INT16_TOLERANCE * unit, _INT16_SHARE_OF_SPREAD * exact.std(axis=0))
+    tolerance = int16_tolerance(exact, unit)
 
-    def holds(chosen: Collection[int]) -> bool:
-        answers = Machine(Tables(_with_int16(program, chosen))).answer(sample)
-        return bool((np.abs(answers - exact) <= tolerance).all())
+    def holds(changed: Program) -> bool:
+        return bool((np.abs(Machine(Tables(changed)).answer(sample) - exact) <= tolerance).all())
 
-    if holds(layers):
-        return _with_int16(program, layers)
-    kept: list[int] = []
-    for layer in sorted(layers, key=lambda number: -program.nodes[number].arrays["weight"].size):
-        if holds([*kept, layer]):
-            kept.append(layer)
-    return _with_int16(program, kept)
+    layers.sort(key=lambda number: -program.nodes[number].arrays["weight"].size)
+    on_grid = [number for number in layers if fits_int8(program.nodes[number].arrays["weight"])]
+    for change, chosen in ((with_int16, layers), (_with_int8, on_grid)):
+        if chosen and holds(change(program, chosen)):
+            program = change(program, chosen)
+            continue
+        for layer in chosen:
+            if holds(change(program, [layer])):
+                program = change(program, [layer])
+    return program
 
 
-def _with_int16(program: Program, layers: Collection[int]) -> Program:
+def with_int16(program: Program, layers: Collection[int]) -> Program:
+    return _changed(program, layers, lambda node: node._replace(settings={"int16": True}))
+
+
+def _with_int8(program: Program, layers: Collection[int]) -> Program:
+    def in_integers(node: Node) -> Node:
+        weight, scale = as_integers(node.arrays["weight"], np.int8)
+        arrays = {"weight": weight, "scale": scale, "bias": node.arrays["bias"]}
+        return node._replace(op="integer_dense", arrays=arrays, settings={})
+
+    return _changed(program, layers, in_integers)
+
+
+def _changed(program: Program, layers: Collection[int], change: Callable[[Node], Node]) -> Program:
     changed = Program(program.d_in)
-    changed.nodes = [
-        node._replace(settings={"int16": True}) if number in layers else node
-        for number, node in enumerate(program.nodes)
-    ]
+    changed.nodes = [change(n) if i in layers else n for i, n in enumerate(program.nodes)]
     return changed

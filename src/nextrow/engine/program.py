@@ -39,12 +39,17 @@ CALLS: dict[str, type[Call]] = {
     "library": LibraryModel,
     "offset": OffsetCall,
 }
+DENSE_OPS = ("dense", "guarded_dense", "integer_dense")
 INPUT = 0
 MOST_WINDOW = 10_000
 
 _ARRAYS: dict[str, dict[str, Any]] = {
     **{op: kind.ARRAYS for op, kind in CALLS.items()},
     "dense": {"weight": np.float32, "bias": np.float32},
+    # It reads int16 weights, but float32 ones for an input that is longer than its `length`.
+    "guarded_dense": {"weight": np.float32, "bias": np.float32},
+    # Its matrix is `weight` times each output's `scale`, and it rounds its input to 16 bits.
+    "integer_dense": {"weight": np.int8, "scale": np.float32, "bias": np.float32},
     "affine": {"scale": np.float32, "shift": np.float32},
     "clip": {"low": np.float32, "high": np.float32},
     "take": {"columns": np.int32},
@@ -60,7 +65,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "dense": {"int16": bool},
     "activation": {"kind": str, "alpha": float},
     "layer_norm": {"epsilon": float},
-    "longer_than": {"length": float},
+    "guarded_dense": {"length": float},
     "past_day_mean": {"n_days": int, "decay": float},
     "busy_day": {"most_rows": int, "first_row": int, "last_row": int, "least_slope": float},
     "user_step": {"source": str, "name": str, "d_out": int, "n_state": int, "by_symbol": bool},
@@ -235,8 +240,10 @@ def _output_width(
         return 0
     if op in CALLS:
         return CALLS[op].width(width, {**arrays, **settings})
-    if op == "dense":
+    if op in DENSE_OPS:
         bias = arrays["bias"]
+        if arrays.get("scale", bias).shape != bias.shape:
+            return 0
         return bias.size if bias.ndim == 1 and arrays["weight"].shape == (bias.size, width) else 0
     if op == "recurrent":
         return recurrent_width(width, arrays, settings["cell"])
@@ -262,8 +269,6 @@ def _output_width(
         return 2 * settings["n_labels"]
     if op == "ids":
         return 2
-    if op == "longer_than":
-        return int(settings["length"] > 0)
     if op == "busy_day":
         return int(width == 1)
     if op == "user_step":

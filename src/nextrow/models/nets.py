@@ -19,6 +19,7 @@ from nextrow.features.spikes import SpikeCodes
 from nextrow.features.targets import Task
 from nextrow.models.epoch_record import EpochRecord
 from nextrow.models.fine_tuning import FineTuning
+from nextrow.models.int8_weights import is_unharmed, rounded_weights
 from nextrow.models.learner import Examples, Fitted, Learner, RowKeys, Training
 from nextrow.models.library_programs import library_program
 from nextrow.models.memory_budget import MemoryBudget
@@ -83,11 +84,22 @@ class NetLearner(Learner):
     ----------
     epochs, patience : int
         Training stops after `patience` epochs without a better loss on the stopping days.
+    batch_size, learning_rate, weight_decay
+        Torch uses AdamW, and Keras rectified Adam.
+    label_smoothing : float
+        The share by which a classifier's labels are moved towards a half.
+    clip_norm : float
+        The longest gradient. With 0, none is clipped.
+    fine_tuning : dict, optional
+        Passes over whole days that maximise profit, such as ``{"every": 3}``.
     restart_epochs : int, optional
         The learning rate falls along a cosine, and starts again after this many epochs.
         By default it falls once, over all `epochs`.
     averaging : bool
         Judge and keep an average of the weights along the way, in which later ones count more.
+    round_weights : bool
+        If rows come one at a time, round a net of over 100,000 weights to 8 bits, which serves
+        faster. It is left as it is if that would move its outputs by over 2% of their spread.
     """
 
     uses_auxiliary_targets = True
@@ -103,6 +115,7 @@ class NetLearner(Learner):
     clip_norm: ClipNorm = 0.0
     averaging: bool = False
     fine_tuning: FineTuning | None = None
+    round_weights: bool = True
 
     @abstractmethod
     def build(self, training: Training) -> Any: ...
@@ -156,9 +169,19 @@ class NetLearner(Learner):
 
         record = self._train(trainer, train, training, stop_loss)
         with_keys = None if self.context(train.keys) == "row" else predict
+        if self.round_weights and train.step is None and not with_keys:
+            self._round(trainer, train.features[:: 1 + len(train.features) // _PREDICT_ROWS])
         return Fitted(
             predict, export, record.best_epoch, None, trainer.net, record.curves, with_keys
         )
+
+    def _round(self, trainer: Trainer, sample: np.ndarray) -> None:
+        exact = trainer.snapshot()
+        if rounded := rounded_weights(exact, outputs_first=self.framework == "torch"):
+            before = trainer.all_outputs(sample, None)
+            trainer.restore(rounded)
+            if not is_unharmed(before, trainer.all_outputs(sample, None)):
+                trainer.restore(exact)
 
     def _train(
         self,

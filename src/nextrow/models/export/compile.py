@@ -11,6 +11,7 @@ from nextrow.engine.machine import Machine
 from nextrow.engine.optimise import use_int16
 from nextrow.models.export.exported import Export, leaves, nested_like
 from nextrow.models.export.models import export_model
+from nextrow.models.export.rounding import with_guarded_int16
 
 
 class CompiledModel:
@@ -123,8 +124,9 @@ def compile_model(
     n_features : int, optional
         The length of a row, if the model does not show it.
     sample : (n, n_features) array or frame, optional
-        Typical rows. They show the row's length, its type and its category columns, and let more
-        of a net's layers read int16 weights.
+        Typical rows, extremes included. They show a row's length, its type and its category
+        columns. A net that would keep float32 weights gets int16 ones in each layer where that
+        moves none of these rows' outputs by more than 3e-5.
 
     Examples
     --------
@@ -133,14 +135,12 @@ def compile_model(
     >>> fast.predict_one([2.0])
     5.0
     """
-    if sample is None:
-        return CompiledModel(export_model(model, n_features))
     dtype = np.float32 if np.asarray(sample).dtype == np.float32 else np.float64
-    export = export_model(model, n_features or np.shape(sample)[-1], dtype)
-    compiled = CompiledModel(export)
-    rows = compiled._numbers(sample)
-    if not export.is_net:
+    width = n_features or (None if sample is None else np.shape(sample)[-1])
+    export = export_model(model, width, dtype)
+    compiled = CompiledModel(export._replace(program=with_guarded_int16(export.program)))
+    rows = None if sample is None else compiled._numbers(sample)
+    if rows is None or not export.is_net or compiled.program is not export.program:
         return compiled
-    return CompiledModel(
-        export._replace(program=use_int16(export.program, np.asarray(rows, float)))
-    )
+    rounded = use_int16(export.program, np.asarray(rows, float))
+    return CompiledModel(export._replace(program=rounded))
