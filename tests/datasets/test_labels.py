@@ -53,7 +53,8 @@ def test_strong_features_pass_but_no_copy_does():
     table = market(100, 1, 30)
     table = table.assign(imbalance=table.y + 2 * table.x, feature_0=table.y + 0.1 * table.x)
     assert table["imbalance"].corr(table["y"], "spearman") > 0.6
-    assert len(load_data(table.assign(rare=table.y == table.y.max()), target="y").features.T) == 4
+    rare = 1 * (table.y == table.y.max()) - (table.y == table.y.min())
+    assert len(load_data(table.assign(rare=rare), target="y").features.T) == 4
     with pytest.raises(NextrowError, match="column 'feature_0'"):
         load_data(table.assign(feature_0=table.y), returns="y")
 

@@ -15,7 +15,7 @@ TOO_GOOD = 0.9
 _AHEAD = {"resp", "responder", "target", "targets", "label", "labels"}
 _AHEAD |= {"fwd", "forward", "future", "fut", "next", "lead", "ahead", "tomorrow"}
 _BEHIND = {"feature", "lag", "lagged", "prev", "previous", "past", "last", "revealed"}
-_SAMPLE_ROWS, _LEAST_ROWS, _WORTH_A_LOOK = 4000, 50, 0.4
+_SAMPLE_ROWS, _LEAST_ROWS, _WORTH_A_LOOK, _LEAST_ERRORS = 4000, 50, 0.4, 6
 
 
 class Twin(NamedTuple):
@@ -109,7 +109,8 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
 
 def _rough_correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     a, b = _centred_ranks(x), _centred_ranks(y)
-    sizes = np.einsum("ni,nj->ij", a * a, b != 0) * np.einsum("ni,nj->ij", a != 0, b * b)
+    sizes = np.einsum("ni,nj->ij", a * a, ~np.isnan(y))
+    sizes *= np.einsum("ni,nj->ij", ~np.isnan(x), b * b)
     return np.einsum("ni,nj->ij", a, b) / np.sqrt(np.maximum(sizes, 1))
 
 
@@ -119,4 +120,6 @@ def _agreement(x: np.ndarray, y: np.ndarray) -> float:
         return 0.0
     a, b = _centred_ranks(pairs).T
     a = a if a @ b >= 0 else -a
+    if (a @ b) ** 2 * len(a) < _LEAST_ERRORS**2 * (a @ a) * (b @ b):
+        return 0.0  # a few rare values can meet a label's extremes by chance
     return float(a @ b / max(np.sort(a) @ np.sort(b), 1))
