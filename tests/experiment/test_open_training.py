@@ -103,3 +103,27 @@ def test_weights_by_hand_in_the_callers_process(narrow, trees, capsys):
     np.testing.assert_allclose(run.holdout["score"], 0.75 * a + 0.25 * b, atol=1e-6)
     assert "a, fold 1, seed 0" in capsys.readouterr().err
     assert nextrow.load_bundle(run.folder).blend.weights == {"a": 3, "b": 1}
+
+
+def test_a_kernel_serves_pickles_with_the_libraries_that_they_name(narrow, run):
+    from sklearn.neighbors import KNeighborsRegressor
+
+    class Neighbours(nextrow.Learner):
+        holds_itself: bool
+
+        def fit(self, training):
+            model = KNeighborsRegressor().fit(*training.train[:2])
+            model.learner = self if self.holds_itself else None
+            return nextrow.Fitted(model.predict)
+
+    def kernel(holds_itself):
+        models = {"near": Neighbours(holds_itself=holds_itself, transforms=["training_mean"])}
+        config = {"models": models, "validation": {"n_folds": 1}, "baseline": False}
+        run = nextrow.run(narrow, config=config, workers=0)
+        return nextrow.export_kernel(run.folder, "me", "kernel", data=narrow, trust_code=True)
+
+    with pytest.raises(nextrow.NextrowError, match=r"runs only on Python 3\.7"):
+        nextrow.export_kernel(run.folder, "me", "kernel", data=narrow, trust_code=True)
+    with pytest.raises(nextrow.NextrowError, match="its pickled model refers to nextrow"):
+        kernel(holds_itself=True)
+    assert kernel(holds_itself=False).libraries == ["numpy", "sklearn"]

@@ -5,10 +5,11 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from importlib.machinery import PathFinder
 from itertools import accumulate, chain, repeat
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import cloudpickle
@@ -25,6 +26,7 @@ from nextrow.engine.errors import NextrowError, ParityError
 from nextrow.kaggle.scripts import play_script
 from nextrow.kaggle.simulator import Simulator
 from nextrow.kaggle.submission import keys_of
+from nextrow.models.pickling import packages_named_in, pythons_of
 from nextrow.records import Record
 from nextrow.report.latency import Latency, TimeLimit
 
@@ -75,7 +77,17 @@ def last_days(store: DayStore, bundle: Bundle) -> slice:
 
 def libraries_of(bundle: Bundle) -> list[str]:
     """Those that serve members which the engine could not compile."""
-    return sorted({library for member in bundle.members for library in member.libraries})
+    libraries: set[str] = set()
+    for member in bundle.members:
+        named = packages_named_in(member.model)
+        # The rehearsal could not show this, since it runs in nextrow.
+        if "nextrow" in named:
+            raise NextrowError(
+                f"{member.name}: its pickled model refers to nextrow, which a kernel lacks; "
+                "make its predict use only the trained model, and not the learner or our layers"
+            )
+        libraries |= {*member.libraries, *named & _FRAMEWORKS}
+    return sorted(libraries)
 
 
 def rehearse(
@@ -94,6 +106,13 @@ def rehearse(
     n_steps = np.ptp(store.step_of(rows)) + 1 if store.schema.in_steps else n_rows
     (scratch / "kernel.py").write_text(source, encoding="utf-8")
     (scratch / "hurried.py").write_text(hurried_source(TimeLimit(n_rows, 1)), encoding="utf-8")
+    python = getattr(competition.api, "python", None)
+    for member in bundle.members if python else ():
+        if others := pythons_of(member.model) - {python}:
+            raise NextrowError(
+                f"{member.name}: its pickle holds your code for Python {min(others)}, and this "
+                f"competition runs only on Python {python}; use a model that the engine compiles"
+            )
     needed = {name for own in libraries_of(bundle) for name in (own, *_BACKENDS.get(own, ()))}
     main_file = files.folder and Path(files.source).absolute()
     task = _Task(
@@ -159,10 +178,20 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
+def _hide(packages: Collection[str]) -> None:
+    """As if they were not installed. A None in `sys.modules` would make scipy think them loaded."""
+    find = PathFinder.find_spec
+
+    def find_others(name: str, *places: Any) -> Any:
+        return None if name in packages else find(name, *places)
+
+    patch.object(PathFinder, "find_spec", find_others).start()
+
+
 def _play_kernel() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     task = _Task(*pickle.loads(Path("task").read_bytes()))
-    sys.modules.update(dict.fromkeys(task.forbidden))  # type: ignore[arg-type]
+    _hide(task.forbidden)
     store = read_store(task.store_folder, verify=False)
     dataset = Dataset(store, task.competition, Files(task.main_file))
     outcome, _ = play_script(Path("kernel.py"), Simulator(dataset, task.rows, None))

@@ -1,6 +1,8 @@
 """Pickle a model together with the user's code that it needs."""
 
 import io
+import pickletools
+import re
 import sys
 from contextlib import ExitStack
 from types import CodeType
@@ -8,7 +10,10 @@ from typing import Any
 
 import cloudpickle
 
+from nextrow.engine.program import Program
 from nextrow.user_code import own_modules
+
+_DOTTED_NAME = re.compile(r"[\w.]+")
 
 
 def pickled(value: Any) -> bytes:
@@ -17,7 +22,7 @@ def pickled(value: Any) -> bytes:
     The user's own modules go in by value, since the machine that reads it may not have them.
     """
     stream = io.BytesIO()
-    pickler = _Pickler(stream)
+    pickler = _Pickler(stream, protocol=4)  # the last that Python 3.7 reads
     with ExitStack() as stack:
         for module in {*own_modules().values()}:
             if sys.modules.get(module.__name__) is module:
@@ -26,6 +31,23 @@ def pickled(value: Any) -> bytes:
         pickler.dump(value)
     python = "{}.{}".format(*sys.version_info) if pickler.holds_bytecode else ""
     return f"{python}\n".encode() + stream.getvalue()
+
+
+def packages_named_in(program: Program) -> set[str]:
+    """The packages that the program's pickles may import, and some texts that look like one."""
+    values = (value for _, each in _pickles(program) for _, value, _ in pickletools.genops(each))
+    names = (value for value in values if isinstance(value, str) and _DOTTED_NAME.fullmatch(value))
+    return {name.partition(".")[0] for name in names}
+
+
+def pythons_of(program: Program) -> set[str]:
+    """The versions of Python whose bytecode the program's pickles hold."""
+    return {python.decode() for python, _ in _pickles(program) if python}
+
+
+def _pickles(program: Program) -> list[list[bytes]]:
+    nodes = (node for node in program.nodes if node.settings.get("format") == "pickle")
+    return [node.arrays["stored"].tobytes().split(b"\n", 1) for node in nodes]
 
 
 class _Pickler(cloudpickle.Pickler):
