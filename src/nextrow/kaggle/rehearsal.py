@@ -106,14 +106,14 @@ def rehearse(
     n_steps = np.ptp(store.step_of(rows)) + 1 if store.schema.in_steps else n_rows
     (scratch / "kernel.py").write_text(source, encoding="utf-8")
     (scratch / "hurried.py").write_text(hurried_source(TimeLimit(n_rows, 1)), encoding="utf-8")
-    python = getattr(competition.api, "python", None)
+    needed = {name for own in libraries_of(bundle) for name in (own, *_BACKENDS.get(own, ()))}
+    python = competition.api and competition.api.python
     for member in bundle.members if python else ():
         if others := pythons_of(member.model) - {python}:
             raise NextrowError(
                 f"{member.name}: its pickle holds your code for Python {min(others)}, and this "
                 f"competition runs only on Python {python}; use a model that the engine compiles"
             )
-    needed = {name for own in libraries_of(bundle) for name in (own, *_BACKENDS.get(own, ()))}
     main_file = files.folder and Path(files.source).absolute()
     task = _Task(
         store.folder.absolute(), main_file, competition, rows, n_steps, _FRAMEWORKS - needed
