@@ -22,7 +22,7 @@ _ROW_NUMBERS = ("unnamed:_0", "index", "id")
 _MONTH_OR_QUARTER = r"^(\d{4})(?:[-/]|[-/ ]?[qQwWmM])(\d\d?)$"
 
 
-class _Rows(NamedTuple):
+class _PanelRows(NamedTuple):
     table: Table
     lines: np.ndarray
     periods: np.ndarray
@@ -129,7 +129,7 @@ def _holds_words(values: pl.Series) -> bool:
     return bool((text.str.contains(r"\p{L}") | is_date).any() and not is_number.any())
 
 
-def _read(table: Table, features: list[str], options: Options, *, has_labels: bool) -> _Rows:
+def _read(table: Table, features: list[str], options: Options, *, has_labels: bool) -> _PanelRows:
     period, entity = table.require([options.period, options.entity])
     features = table.require(features, "; both tables need each feature, or choose with --features")
     target = table.find(options.target) if has_labels else None
@@ -147,7 +147,7 @@ def _read(table: Table, features: list[str], options: Options, *, has_labels: bo
         values[:, place] = matrix[name].to_numpy()
     values[np.isinf(values)] = np.nan
     keys = *_periods(table, frame[period], lines, options), _names(table, frame[entity], lines)
-    return _Rows(table, lines, *keys, column(target), values, column(floor))
+    return _PanelRows(table, lines, *keys, column(target), values, column(floor))
 
 
 def _names(table: Table, values: pl.Series, lines: np.ndarray) -> np.ndarray:
@@ -180,7 +180,7 @@ def _periods(
     return day + second / 86_400, True
 
 
-def _refuse_repeats(cells: np.ndarray, known: _Rows, asked: _Rows) -> None:
+def _refuse_repeats(cells: np.ndarray, known: _PanelRows, asked: _PanelRows) -> None:
     def place(row: int) -> tuple[Table, int]:
         rows, row = (known, row) if row < len(known.lines) else (asked, row - len(known.lines))
         return rows.table, int(rows.lines[row])

@@ -9,7 +9,7 @@ from nextrow.settings import Overrides
 from nextrow.studies.book.forecasts import forecasting
 from nextrow.studies.book.labels import bars_needed, check_length, walk_forward, with_targets
 from nextrow.studies.book.pages import BacktestPage
-from nextrow.studies.book.results import OUTPUTS, Evaluation
+from nextrow.studies.book.results import OUTPUTS, Backtest
 from nextrow.studies.book.settings import StudySettings
 
 
@@ -45,7 +45,5 @@ def backtest(
         bars, settings = forecaster.bars, forecaster.settings
         check_length(bars.name, len(bars.quotes), bars_needed(settings), settings)
         labelled = with_targets(bars.quotes, settings)
-        evaluation = Evaluation(
-            forecaster, labelled, walk_forward(len(labelled), settings), settings
-        )
+        evaluation = Backtest(forecaster, labelled, walk_forward(len(labelled), settings), settings)
         return evaluation.publish(out, BacktestPage("Order-book backtest", evaluation.metrics))

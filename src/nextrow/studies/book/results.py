@@ -37,7 +37,7 @@ def csv_writer(table: pd.DataFrame) -> Writer:
     return lambda path: write_table(path, map(part, range(0, len(table) or 1, _ROWS_AT_ONCE)))
 
 
-class Evaluation:
+class Backtest:
     """A path of forecasts, traded with and without the hurdle."""
 
     def __init__(

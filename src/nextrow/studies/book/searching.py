@@ -28,7 +28,7 @@ from nextrow.studies.book.labels import (
     with_targets,
 )
 from nextrow.studies.book.pages import BacktestPage, returns_line
-from nextrow.studies.book.results import OUTPUTS, Evaluation, csv_writer
+from nextrow.studies.book.results import OUTPUTS, Backtest, csv_writer
 from nextrow.studies.book.settings import StudySettings
 
 HISTORY, BEST = "parameter_tuning.csv", "best.toml"
@@ -101,7 +101,7 @@ def _judge_best(
     settings, chosen = forecaster.settings, tried[best_place].values
     labelled = with_targets(forecaster.bars.quotes, settings)
     last_fold = [BarFold.before(Span(n_searched, len(labelled) - 1), settings)]
-    evaluation = Evaluation(forecaster, labelled, last_fold, settings.changed(chosen))
+    evaluation = Backtest(forecaster, labelled, last_fold, settings.changed(chosen))
     unsearched = _figures(forecaster(labelled, last_fold, settings), settings)
     last_searched = str(labelled["time"][n_searched - 1])
     evaluation.metrics["default_settings"] = unsearched

@@ -22,7 +22,7 @@ from nextrow.studies.eras.reading import read_panel
 from nextrow.studies.eras.resemblance import concordance, originality
 from nextrow.studies.eras.rivals import Rivals, RivalSources
 from nextrow.studies.eras.scores import scorecard
-from nextrow.studies.eras.submissions import Submission, fingerprint, read_submission
+from nextrow.studies.eras.submissions import KeyedPredictions, fingerprint, read_submission
 
 
 def check(
@@ -139,7 +139,7 @@ def _run_in(folder: Path) -> dict[str, Any] | None:
     return None
 
 
-def _run_of(source: Any, submission: Submission) -> dict[str, Any] | None:
+def _run_of(source: Any, submission: KeyedPredictions) -> dict[str, Any] | None:
     """The metrics of the run that wrote this submission, if they lie beside it."""
     run = _run_in(Path(source).parent) if isinstance(source, str | Path) else None
     own = run and (run["submission"]["fingerprint"], run["submission"].get("diagnostics"))

@@ -49,7 +49,7 @@ class KeyedRows(NamedTuple):
         return places.fill_null(-1).to_numpy()
 
 
-class Submission(NamedTuple):
+class KeyedPredictions(NamedTuple):
     rows: KeyedRows
     values: np.ndarray
 
@@ -108,7 +108,7 @@ def prediction_columns(table: Table) -> list[str]:
 
 def read_submission(
     table: Table, column: str | None = None, *, is_judged: bool = False
-) -> Submission:
+) -> KeyedPredictions:
     """Keys and one prediction. Only one that is judged must be whole, and from 0 to 1."""
     rows, columns = (
         KeyedRows.read(table),
@@ -124,7 +124,7 @@ def read_submission(
     if is_judged:
         table.refuse(np.isnan(values), lines, column, "the prediction is missing")
         table.refuse((values < 0) | (values > 1), lines, column, "a prediction must be from 0 to 1")
-    return Submission(rows, values)
+    return KeyedPredictions(rows, values)
 
 
 def submission_frame(panel: EraTable, predictions: np.ndarray) -> pl.DataFrame:

@@ -97,12 +97,12 @@ class Tournament(Settings):
         return frame.with_columns(pl.when(is_known).then(pl.col(list(targets)))), is_shifted
 
 
-class Files(NamedTuple):
+class TournamentFiles(NamedTuple):
     train: Path
     tournament: Path
 
 
-def make_tournament(out: PathLike = "data/eras", **settings: Any) -> Files:
+def make_tournament(out: PathLike = "data/eras", **settings: Any) -> TournamentFiles:
     """Write a training file and a tournament file in the folder `out`; see `Tournament`.
 
     The target depends on feature1, feature2 and feature6, on feature3 * feature8, and on the
@@ -117,7 +117,7 @@ def make_tournament(out: PathLike = "data/eras", **settings: Any) -> Files:
             f"{_MOST_ERA_CELLS:,} in one and {_MOST_CELLS:,} in all"
         )
     suffix = ".parquet" if tournament.layout in ("today", "v6") else ".csv"
-    names = [f"{name}{suffix}" for name in Files._fields]
+    names = [f"{name}{suffix}" for name in TournamentFiles._fields]
     with replacing_all(Path(out), names) as drafts, progress("Writing eras") as report:
 
         def frames(first: int, last: int) -> Iterator[pl.DataFrame]:
@@ -127,4 +127,4 @@ def make_tournament(out: PathLike = "data/eras", **settings: Any) -> Files:
 
         write_table(drafts[names[0]], frames(1, tournament.eras))
         write_table(drafts[names[1]], frames(tournament.eras + 1, n_eras))
-    return Files(*(Path(out) / name for name in names))
+    return TournamentFiles(*(Path(out) / name for name in names))
