@@ -69,3 +69,17 @@ def test_needs_that_no_node_meets_are_refused(address, narrow, command):
     done = command("run", narrow, "--backend", "ray", "--address", address, "--job-cpus", 2)
     assert "has 2 CPUs and 0 GPUs, so a job would wait for ever" in done.stderr
     assert not Path("models").exists()
+
+
+def test_a_studys_jobs_give_the_local_results(address):
+    from nextrow.studies import book
+
+    bars, small = (
+        Path(__file__).parents[1] / "released/book/bars",
+        {"horizon_seconds": 10, "n_folds": 2},
+    )
+    small |= {"fee": 0, "model.rounds": 5, "model.min_leaf_rows": 5}
+    on_ray = book.backtest(bars, "ray", overrides=small, backend=nextrow.Ray(address=address))
+    assert on_ray.metrics == book.backtest(bars, "here", overrides=small, workers=0).metrics
+    assert on_ray.metrics["folds"][-1]["rounds"] > 0
+    assert len(list(Path("ray/jobs").iterdir())) == 2

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 
 # Each option's type, help and default. The defaults themselves are the study's.
-_OPTIONS = {
+_OPTIONS: dict[str, dict[str, tuple[Any, str, str]]] = {
     READING: {
         "period": (str, "The period column.", "galactic year"),
         "entity": (str, "The entity column.", "galaxy"),

@@ -3,12 +3,13 @@
 import runpy
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import nextrow
+from nextrow.cli.job_options import Address, Backend, JobCpus, JobGpus, Workers, backend_of
 from nextrow.cli.options import AsJson, Formulas, Sets, TrustCode, formula_pairs, with_data_options
 from nextrow.engine.errors import NextrowError
 
@@ -27,7 +28,6 @@ Out = Annotated[
 Folders = Annotated[
     list[Path] | None, Argument(help="Runs, or folders that hold them.", show_default="models")
 ]
-_JOBS = "Where jobs run"
 MetricName = Annotated[
     str | None,
     Option(
@@ -35,28 +35,8 @@ MetricName = Annotated[
         show_default="the competition's, else utility or r2",
     ),
 ]
-Workers = Annotated[
-    int | None,
-    Option(
-        help="Jobs at once. 0 runs them in this process, to debug.",
-        show_default="one a core",
-        rich_help_panel=_JOBS,
-    ),
-]
 TrustConfig = Annotated[
     bool, Option("--trust-code", help="Import the Python code that the config names.")
-]
-Backend = Annotated[
-    Literal["local", "ray"], Option(help="Local processes, or a cluster.", rich_help_panel=_JOBS)
-]
-Address = Annotated[
-    str | None, Option(help="Ray's HOST:PORT.", show_default="auto", rich_help_panel=_JOBS)
-]
-JobCpus = Annotated[
-    int | None, Option(help="Ray's cores for each job.", show_default="1", rich_help_panel=_JOBS)
-]
-JobGpus = Annotated[
-    float | None, Option(help="Ray's GPUs for each net.", show_default="0", rich_help_panel=_JOBS)
 ]
 
 
@@ -83,7 +63,7 @@ def run(
 ) -> None:
     """Train, validate and bundle an ensemble, and replay its hold-out as it would be served."""
     options |= _recipe(preset, config, overrides, formula, workers, trust_code)
-    options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
+    options["backend"] = backend_of(backend, address=address, cpus=job_cpus, gpus=job_gpus)
     print(nextrow.run(data, out=out, refit_all=refit_all, metric=own_metric(metric), **options))
 
 
@@ -146,7 +126,7 @@ def tune(
 ) -> None:
     """Search one model's settings on the folds, and write the winner as a config."""
     options |= _recipe(preset, config, overrides, formula, workers, trust_code)
-    options["backend"] = _backend(backend, address=address, cpus=job_cpus, gpus=job_gpus)
+    options["backend"] = backend_of(backend, address=address, cpus=job_cpus, gpus=job_gpus)
     options |= {"vary": vary or (), "n_trials": trials, "metric": own_metric(metric), "seed": seed}
     print(nextrow.tune(data, model, out, **options))
 
@@ -232,13 +212,6 @@ def _recipe(
         "workers": workers,
         "trust_code": trust_code,
     }
-
-
-def _backend(name: str, **needs: Any) -> Any:
-    needs = {key: value for key, value in needs.items() if value is not None}
-    if name == "local" and needs:
-        raise NextrowError("--address, --job-cpus and --job-gpus need --backend ray")
-    return nextrow.Ray.parse(needs, "--backend ray") if name == "ray" else name
 
 
 def own_metric(name: str | None) -> Any:

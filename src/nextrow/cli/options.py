@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Annotated, Any
 
@@ -75,24 +75,32 @@ def in_panel(panel: str, text: str, default: str | bool = True) -> Any:
 Decimal = Annotated[str | None, in_panel(READING, _HELP["decimal"])]
 DateOrder = Annotated[str | None, in_panel(READING, _HELP["date_order"])]
 Symbol = Annotated[str | None, in_panel(READING, "Which instrument, if the file has several.")]
+Encoding = Annotated[str | None, in_panel(READING, _HELP["encoding"])]
+
+Command = Callable[..., Any]
 
 
-def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show the options on a command, which takes those that were given as `**options`."""
+def with_options(shared: Mapping[str, Any], **defaults: Any) -> Callable[[Command], Command]:
+    """Show these options on a command, which takes those that were given as `**options`."""
 
-    @wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        command(**{k: v for k, v in arguments.items() if k not in _HELP or v is not None})
+    def decorated(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            command(**{k: v for k, v in arguments.items() if k not in shared or v is not None})
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-    shared = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[str | None, in_panel(READING, text)],
-        )
-        for name, text in _HELP.items()
-    ]
-    wrapper.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return wrapper
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        added = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=kind
+            )
+            for name, kind in shared.items()
+        ]
+        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        return wrapper
+
+    return decorated
+
+
+with_data_options = with_options(
+    {name: Annotated[str | None, in_panel(READING, text)] for name, text in _HELP.items()}
+)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from nextrow.execution.code_digests import (
     value_digest,
 )
 from nextrow.execution.library_digests import library_digest
+from nextrow.execution.tasks import Call
 from nextrow.execution.workers import Workers
 from nextrow.io.files import PathLike, creating, digest, digest_of_text
 from nextrow.progress import Report
@@ -79,32 +80,16 @@ class KeptCall:
         return digest_of_text(value_digest(self._values), library_digest(self.modules))
 
 
-@dataclass(frozen=True)
-class _Job:
-    call: KeptCall
-    folder: Path | None
-    code: str
-    log = None
-
-    @property
-    def name(self) -> str:
-        return self.call.name
-
-    @property
-    def framework(self) -> str:
-        return self.call.framework
-
-    def __call__(self, n_threads: int, report: Report) -> Any:
-        call = self.call
-        if self.code != library_digest(call.modules):
-            raise NextrowError("its process has other versions of nextrow or its libraries")
-        arguments = (a.path if isinstance(a, SharedFile) else a for a in call.arguments)
-        result = call.function(*arguments, n_threads, report)
-        if self.folder:
-            shutil.rmtree(self.folder, ignore_errors=True)
-            with creating(self.folder) as draft:
-                _write(draft, result, loaded_modules() if call.has_users_code else {})
-        return result
+def _perform(call: KeptCall, folder: Path | None, code: str, n_threads: int, report: Report) -> Any:
+    if code != library_digest(call.modules):
+        raise NextrowError("its process has other versions of nextrow or its libraries")
+    arguments = (a.path if isinstance(a, SharedFile) else a for a in call.arguments)
+    result = call.function(*arguments, n_threads, report)
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
+        with creating(folder) as draft:
+            _write(draft, result, loaded_modules() if call.has_users_code else {})
+    return result
 
 
 @dataclass(frozen=True)
@@ -115,12 +100,17 @@ class KeptCalls:
     workers: Workers
 
     def run(self, calls: Sequence[KeptCall], label: str | None, *, keep: bool = True) -> list[Any]:
-        jobs = [
-            _Job(call, self.folder / call.key if keep else None, library_digest(call.modules))
-            for call in calls
+        folders = [self.folder / call.key if keep else None for call in calls]
+        results = [folder and _read(folder) for folder in folders]
+        pending = [
+            Call(
+                call.name,
+                call.framework,
+                partial(_perform, call, folder, library_digest(call.modules)),
+            )
+            for call, folder, result in zip(calls, folders, results, strict=True)
+            if result is None
         ]
-        results = [job.folder and _read(job.folder) for job in jobs]
-        pending = [job for job, result in zip(jobs, results, strict=True) if result is None]
         fresh = iter(self.workers.run(pending, label))
         return [next(fresh) if result is None else result for result in results]
 

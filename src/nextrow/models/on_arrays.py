@@ -29,7 +29,7 @@ _UNUSED = {
 def choose_learner(
     model: Any,
     settings: Mapping[str, Any] | None = None,
-    usual: Mapping[type[Learner], Mapping[str, Any]] | None = None,
+    usual: Mapping[Any, Mapping[str, Any]] | None = None,
     more: tuple[type[Learner], ...] = (),
 ) -> Learner:
     """A learner from its kind, a dict with a `kind`, an instance or a scikit-learn estimator.

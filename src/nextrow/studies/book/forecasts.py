@@ -40,7 +40,7 @@ class Forecasts(NamedTuple):
 
 
 def learner_of(settings: StudySettings, model: Any = None) -> Learner:
-    usual = {TreeLearner: _USUAL_TREES, NetLearner: {"batch_size": 256}}
+    usual: dict[Any, dict[str, Any]] = {TreeLearner: _USUAL_TREES, NetLearner: {"batch_size": 256}}
     kind = settings.model.kind if model is None else model
     return choose_learner(kind, settings.model.model_extra, usual)
 

@@ -24,7 +24,7 @@ class KeyedRows(NamedTuple):
     @classmethod
     def read(cls, table: Table) -> "KeyedRows":
         id_column = table.find(keys.TICKER) or table.require(["id"])[0]
-        date_column = keys.is_dated(table) and table.find(keys.DATE)
+        date_column = table.find(keys.DATE) if keys.is_dated(table) else None
         frame, lines, *_ = table.read(dict.fromkeys(filter(None, (id_column, date_column))))
         found = keys.read_ids(table, frame[id_column], lines).str.strip_chars().to_frame()
         if date_column:

@@ -143,8 +143,8 @@ def _with_levels(batches: Iterator[Events], book: Table, table: Table) -> Iterat
 def _blocks_of_levels(book: Table) -> Iterator[np.ndarray]:
     """(rows, levels of both sides, 2): each level's price, below 0 for an ask, and its size."""
     for batch in book.batches(dict.fromkeys(book.columns, pl.Float64)):
-        levels = batch.frame[book.columns].to_numpy(order="c", writable=True)
-        levels = levels.reshape(len(levels), -1, 2)
+        cells = batch.frame[book.columns].to_numpy(order="c", writable=True)
+        levels = cells.reshape(len(cells), -1, 2)
         price, size = levels[..., 0], levels[..., 1]
         # A level that does not exist has a size of 0, and a price of 9999999999 or minus that.
         is_good = (size == 0) | ((size > 0) & (price > 0) & np.isfinite(size + price))
