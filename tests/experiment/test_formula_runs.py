@@ -39,11 +39,9 @@ def bars():
     return frame.assign(y=1e3 * (move - sums["a"] / sums["b"]) + 0.1 * rng.normal(size=len(frame)))
 
 
-def run_on(bars, formulas):
+def run_on(bars, formulas, command=nextrow.run):
     keys = {"day": "at", "symbol": "coin", "weight": "size", "features": "!*", "horizon": 0}
-    return nextrow.run(
-        bars, out="run", target="y", formulas=formulas, config=CONFIG, workers=0, **keys
-    )
+    return command(bars, out="run", target="y", formulas=formulas, config=CONFIG, workers=0, **keys)
 
 
 def test_the_bundle_computes_the_formulas_once_from_raw_columns(bars):
@@ -55,6 +53,12 @@ def test_the_bundle_computes_the_formulas_once_from_raw_columns(bars):
     assert len(tables.calls) == 1
     served = bundle.predict(bars)["prediction"][-len(run.holdout) :]
     np.testing.assert_allclose(served, run.holdout["score"], atol=1e-5)
+
+
+def test_importance_is_of_the_formulas_and_not_of_their_columns(bars):
+    found = run_on(bars, FORMULAS, nextrow.importance).metrics["features"]
+    assert [feature["name"] for feature in found] == ["excess", "seen"]
+    assert found[0]["loss"] > 1 > 0.05 > abs(found[1]["loss"])
 
 
 def change(frame):

@@ -114,6 +114,8 @@ def test_one_series_needs_no_keys_and_keeps_float32():
         ("close", {"symbol": "coins"}, "did you mean 'coin'"),
         ("close", {"symbol": "sector"}, "column 'sector': the value is missing"),
         ("alpha158()", {}, "no column 'open'.*give open="),
+        ("alpha185()", {}, "did you mean 'alpha158'"),
+        ("2 * expand(close)", {}, "character 5: expand is a set"),
         ("expand(close, window=3)", {}, "expand takes windows="),
     ],
 )

@@ -41,6 +41,8 @@ def check(transforms, store, first, n_train):
     program, columns = fit_pipeline(transforms, store, train)
     assert found.columns == columns
     np.testing.assert_array_equal(found.of(rows), transformed(program, store, rows))
+    ends = np.array([0, 299])
+    np.testing.assert_array_equal(found.of(ends), transformed(program, store, ends))
     np.testing.assert_array_equal(transformed(found.program, store, rows), found.of(rows))
 
 

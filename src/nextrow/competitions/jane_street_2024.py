@@ -11,8 +11,7 @@ from nextrow.competitions.competition import Competition
 from nextrow.competitions.shown import Shown
 from nextrow.datasets.steps import labels_of
 from nextrow.datasets.synthetic import competition_files
-from nextrow.engine.columns import lag_name
-from nextrow.io.table import natural_order
+from nextrow.engine.columns import lag_name, natural_order
 from nextrow.report.latency import TimeLimit
 
 _LABELS = tuple(f"responder_{k}" for k in range(9))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from nextrow.datasets.label_columns import is_named_like_a_label
 from nextrow.datasets.schema import DataOptions
-from nextrow.engine.columns import column_key, some_of
-from nextrow.io.table import Table, is_saved_index, natural_order
+from nextrow.engine.columns import column_key, natural_order, some_of
+from nextrow.io.table import Table, is_saved_index
 
 
 class Choice(NamedTuple):

@@ -7,8 +7,16 @@ import polars as pl
 
 from nextrow.datasets.feature_names import Choice, with_inputs
 from nextrow.datasets.schema import EQUAL_WEIGHTS, DataOptions, Schema
-from nextrow.engine.columns import DATE_ID, ROW_ID, SYMBOL_ID, TIME_ID, column_key, some_of
-from nextrow.io.table import Table, is_saved_index, natural_order
+from nextrow.engine.columns import (
+    DATE_ID,
+    ROW_ID,
+    SYMBOL_ID,
+    TIME_ID,
+    column_key,
+    natural_order,
+    some_of,
+)
+from nextrow.io.table import Table, is_saved_index
 
 ID_COLUMN, TARGET = "ts_id", "responder_6"
 

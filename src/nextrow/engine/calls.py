@@ -63,6 +63,16 @@ class Call:
         """The number of its outputs, or 0 if the values, which may come from a file, do not fit."""
         raise NotImplementedError
 
+    @classmethod
+    def remembers(cls, values: dict[str, Any]) -> bool:
+        """`is_stateful`, for a node that holds these values."""
+        return cls.is_stateful
+
+    @classmethod
+    def reads_keys(cls, values: dict[str, Any]) -> bool:
+        """`needs_keys`, for such a node."""
+        return cls.needs_keys
+
     @staticmethod
     def runs_code(values: dict[str, Any]) -> bool:
         """Whether the values hold a user's code or pickle, and so may be opened only on trust."""

@@ -29,6 +29,11 @@ def _cased_key(name: Any) -> str:
     return re.sub(r"[\s_]+", "_", str(name).strip())
 
 
+def natural_order(key: str) -> list[str]:
+    """Sorts feature_2 before feature_10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
+
+
 def some_of(names: Sequence[Any], most: int = 6) -> str:
     """A list of names that is short enough for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""

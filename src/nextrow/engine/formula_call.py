@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
+from functools import lru_cache
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 
 from .calls import Block, Call
-from .errors import NextrowError
 from .formula_graph import Plan
 from .formula_parser import compile_formulas
 from .formula_runner import FormulaRunner
@@ -22,6 +22,7 @@ def formulas_text(
     return json.dumps({"formulas": formulas, "columns": columns, "labels": labels, "time": time})
 
 
+@lru_cache(maxsize=64)
 def _plan_of(text: str) -> Plan:
     return compile_formulas(**json.loads(text))
 
@@ -40,6 +41,15 @@ class FormulaCall(Call):
         plan = _plan_of(values["text"])
         return len(plan.names) if plan.n_inputs == d_in else 0
 
+    @classmethod
+    def remembers(cls, values: dict[str, Any]) -> bool:
+        plan = _plan_of(values["text"])
+        return bool(plan.first_states or len(plan.first_time_state))
+
+    @classmethod
+    def reads_keys(cls, values: dict[str, Any]) -> bool:
+        return _plan_of(values["text"]).needs_times
+
     @property
     def state(self) -> dict[str, np.ndarray]:
         return self._runner.memory.arrays
@@ -56,8 +66,6 @@ class FormulaCall(Call):
         rows, keys = block.rows if self._is_raw else block.inputs, block.keys
         if len(keys):
             return self._runner.run(rows, block.days, keys[:, TIME], keys[:, SLOT])
-        if self._runner.plan.needs_times and len(rows):
-            raise NextrowError("these formulas work on steps, and need each row's time and symbol")
         return self._runner.run(rows, block.days)
 
     def show_labels(self, keys: np.ndarray, labels: np.ndarray) -> None:

@@ -100,11 +100,11 @@ class Node(NamedTuple):
 
     @property
     def is_stateful(self) -> bool:
-        return self.op in STATEFUL_OPS or CALLS.get(self.op, Call).is_stateful
+        return self.op in STATEFUL_OPS or CALLS.get(self.op, Call).remembers(self.parameters)
 
     @property
     def needs_keys(self) -> bool:
-        return self.op in BATCH_OPS or CALLS.get(self.op, Call).needs_keys
+        return self.op in BATCH_OPS or CALLS.get(self.op, Call).reads_keys(self.parameters)
 
     @property
     def runs_code(self) -> bool:

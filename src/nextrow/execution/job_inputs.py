@@ -8,8 +8,8 @@ from nextrow.datasets.scored_rows import scored_rows
 from nextrow.datasets.store import DayStore, release
 from nextrow.engine.errors import NextrowError
 from nextrow.execution.specs import Spec
-from nextrow.features.pipeline import fit_pipeline, transformed
 from nextrow.features.rows import KEPT_ZERO_WEIGHT
+from nextrow.features.sharing import FoldFeatures
 from nextrow.features.targets import loss_weights
 from nextrow.metrics.metric import Metric
 from nextrow.model_selection.folds import Span
@@ -22,7 +22,10 @@ class JobInputs:
     def __init__(self, spec: Spec, store: DayStore) -> None:
         self._spec, self._store, learner, goal = spec, store, spec.learner, spec.goal
         self.train_rows = self.learning_rows(spec.train)
-        self.transforms, self.columns = fit_pipeline(learner.all_transforms, store, self.train_rows)
+        spans = [span for span in (spec.train, spec.stop, spec.valid, spec.served) if span]
+        rows = None if spec.most_rows else store.rows(spec.train[0], max(last for _, last in spans))
+        self._features = FoldFeatures(learner.all_transforms, store, self.train_rows, rows)
+        self.transforms, self.columns = self._features.program, self._features.columns
         self._targets_of, self.n_served = learner.targets.fit(
             store, self.train_rows, goal.task, goal.served, learner.uses_auxiliary_targets
         )
@@ -39,7 +42,7 @@ class JobInputs:
         return np.r_[self._store.rows(*span)][: self._spec.most_rows]
 
     def features(self, rows: np.ndarray) -> np.ndarray:
-        return transformed(self.transforms, self._store, rows)
+        return self._features.of(rows)
 
     def examples(self, rows: np.ndarray) -> Examples:
         store, loss_weight = self._store, self._spec.learner.loss_weight

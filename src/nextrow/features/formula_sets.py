@@ -4,13 +4,14 @@ import ast
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import combinations
 from typing import Any
 
-from nextrow.engine.columns import column_key
+from nextrow.engine.columns import column_key, natural_order
+from nextrow.engine.formula_functions import NAMES
 from nextrow.engine.formula_parser import FormulaError, Source, is_helper, nearest
-from nextrow.io.table import natural_order
 
 Members = Iterator[tuple[str, str]]
 Windows = Sequence[int]
@@ -277,7 +278,9 @@ def with_sets_spelt_out(
     result: dict[str, str] = {}
     for name, text in formulas.items():
         members = [(name, text)]
-        if isinstance(text, str) and any(set_name in text for set_name in SETS):
+        if isinstance(text, str) and not {*NAMES, "col"}.issuperset(
+            re.findall(r"(\w+)\s*\(", text)
+        ):
             known = [*columns, *(earlier for earlier in result if not is_helper(earlier))]
             members = _members(Source(name, text), _Names(known, has_steps)) or members
         for member, its_text in members:
@@ -292,6 +295,12 @@ def _members(source: Source, names: _Names) -> list[tuple[str, str]]:
     call = source.tree()
     function = SETS.get(getattr(getattr(call, "func", None), "id", ""))
     if function is None:
+        for node in (node.func for node in ast.walk(call) if isinstance(node, ast.Call)):
+            name = getattr(node, "id", "")
+            if name in SETS:
+                raise source.error(node, f"{name} is a set, so it must be the whole formula")
+            if name not in NAMES and (close := get_close_matches(name, SETS, 1, 0.8)):
+                raise source.error(node, f"there is no set {name!r}; did you mean {close[0]!r}?")
         return []
 
     def text_of(node: ast.expr) -> str:

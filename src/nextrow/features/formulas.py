@@ -49,9 +49,9 @@ class Formulas(Transform):
 
     def fit(self, inputs: Inputs) -> Step:
         names, schema = [column.name for column in inputs.columns], inputs.schema
+        _refuse_absent(self.formulas, schema)
         formulas = with_sets_spelt_out(self.formulas, names, has_symbols(schema))
         arguments = (formulas, names, schema.labels if schema.reveal else (), schema.time or "")
-        _refuse_labels(self.formulas, schema)
         plan = compile_formulas(*arguments)
         _check(plan, inputs)
         program = Program(len(names))
@@ -68,8 +68,14 @@ def has_symbols(schema: Schema) -> bool:
     return schema.in_steps and schema.symbol is not None
 
 
-def _refuse_labels(formulas: Mapping[str, str], schema: Schema) -> None:
-    """Those that are never revealed. The parser knows the others."""
+def _refuse_absent(formulas: Mapping[str, str], schema: Schema) -> None:
+    """Explain two kinds of name that the table has, and that the parser would call unknown."""
+    keys = {*map(column_key, mentioned_names(formulas))} - {*map(column_key, formulas)}
+    if schema.kind == "prices" and keys & {"open", "high", "low", "close", "volume"}:
+        raise FormulaError(
+            "the file is read as daily prices, which come with their own features and labels; for "
+            "formulas of its raw columns, name a label, as in --target 'forward_return(close, 1)'"
+        )
     shown = [*formulas, *(schema.labels if schema.reveal else ())]
     hidden = {*map(column_key, schema.returns)} - {*map(column_key, shown)}
     if named := [name for name in mentioned_names(formulas) if column_key(name) in hidden]:

@@ -46,10 +46,21 @@ def fit_pipeline(
     transforms: Sequence[Transform], store: DayStore, rows: np.ndarray, run: Pass = transformed
 ) -> Step:
     """Fit each transform on what the ones before it make of the training `rows`."""
+    return _fit(_with_the_datas_own(transforms, store.schema), store, rows, run)
+
+
+def columns_at_the_front(
+    formulas: Sequence[Transform], store: DayStore, rows: np.ndarray
+) -> list[Column]:
+    """What a run's formulas leave, before any column is dropped or coded."""
+    return _fit(formulas, store, rows, transformed).columns
+
+
+def _fit(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray, run: Pass) -> Step:
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
     program, columns = Program(len(store.schema.features)), [*map(Column, store.schema.features)]
     n_own = len(columns)
-    for transform in _with_the_datas_own(transforms, store.schema):
+    for transform in transforms:
         if transform.needs_batches and not store.schema.in_steps:
             raise NextrowError(
                 f"the transform {transform.kind!r} needs batches, and {store.name} is read as "

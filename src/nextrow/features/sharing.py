@@ -46,27 +46,27 @@ class FoldFeatures:
         span: slice | None,
     ) -> None:
         self.program, self.columns = _fitted(transforms, store, train_rows)
-        self._rest, self._source = _past_the_front(self.program, store)
-        self._start = 0
-        if span is None or self._rest.output == INPUT:
-            return
-        if (values := _kept_values(self._rest, self._source, span)) is not None:
-            self._rest, self._start = Program(self.program.d_out), span.start
-            self._source = replace(store, features=values)
+        self._rest, self._source = past_the_front(self.program, store)
+        self._first, self._kept = span.start if span else 0, None
+        if span and self._rest.output != INPUT:
+            self._kept = _kept_values(self._rest, self._source, span)
+        elif self._source is not store:
+            self._first, self._kept = 0, None if self._rest.output else self._source.features
 
     def of(self, rows: np.ndarray) -> np.ndarray:
         """The (n, n_columns) values of ascending rows."""
-        rows = rows - self._start
-        if self._rest.output == INPUT and len(rows) and rows[-1] + 1 - rows[0] == len(rows):
-            values = self._source.features[rows[0] : rows[-1] + 1]
-            if values.nbytes > MOST_BYTES_IN_MEMORY and values.flags.writeable:
-                return values  # ours, and already on the disk
-        return transformed(self._rest, self._source, rows)
+        kept, places = self._kept, rows - self._first
+        if kept is None or not len(rows) or places[0] < 0 or places[-1] >= len(kept):
+            return transformed(self._rest, self._source, rows)
+        whole = kept[places[0] : places[-1] + 1]
+        if len(whole) == len(rows) and whole.nbytes > MOST_BYTES_IN_MEMORY:
+            return whole
+        return transformed(Program(kept.shape[1]), replace(self._source, features=kept), places)
 
 
 def shared_values(program: Program, store: DayStore, rows: np.ndarray) -> np.ndarray:
     """`transformed`, which takes the formulas' values from the cache."""
-    return transformed(*_past_the_front(program, store), rows)
+    return transformed(*past_the_front(program, store), rows)
 
 
 def _fitted(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> Step:
@@ -88,7 +88,7 @@ def _fitted(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) 
     return Step(program, [Column(*column) for column in saved["columns"]])
 
 
-def _past_the_front(program: Program, store: DayStore) -> tuple[Program, DayStore]:
+def past_the_front(program: Program, store: DayStore) -> tuple[Program, DayStore]:
     """The program after its formulas of raw columns, and a store of their values."""
     raw = [n for n, node in enumerate(program.nodes) if node.settings.get("raw")]
     if not raw:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextrow.engine.columns import column_key, some_of
+from nextrow.engine.columns import column_key, natural_order, some_of
 from nextrow.engine.errors import DataError
-from nextrow.io.table import Batch, Table, Wanted, natural_order
+from nextrow.io.table import Batch, Table, Wanted
 
 _PARTITION = re.compile(r"(\w+)=(.+)")
 # Only the first kind that a folder has is read, so that notes may lie beside the data.

@@ -1,6 +1,5 @@
 """The one way in which a table is read: in batches, with columns found by name."""
 
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,11 +40,6 @@ def number_pattern(decimal: Decimal) -> str:
 def is_saved_index(column: str) -> bool:
     """Whether it is the name that an unnamed index gets in a CSV or a parquet file."""
     return column.startswith(("Unnamed: ", "__index"))
-
-
-def natural_order(key: str) -> list[str]:
-    """Sorts feature_2 before feature_10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
 
 
 class Source:

@@ -23,7 +23,7 @@ class FeatureFacts(Record):
     low, high : float
         The IC's 95% interval, which allows for correlated days and overlapping labels.
     is_clear : bool
-        Whether the IC differs from zero, allowing for the number of features that were looked at.
+        Whether the IC differs from zero, at a false discovery rate of 5% over all the features.
     by_part : list
         The IC in each quarter of the days.
     same_sign : float

@@ -9,12 +9,16 @@ from sklearn.inspection import permutation_importance
 
 from nextrow.datasets.playback import Feeder, warmed
 from nextrow.datasets.steps import each_run
+from nextrow.datasets.store import DayStore
 from nextrow.engine.bundle import Bundle
+from nextrow.engine.ensemble import Member
 from nextrow.engine.errors import SettingsError
-from nextrow.experiment.config import ConfigSource
+from nextrow.experiment.config import Config, ConfigSource
 from nextrow.experiment.preparation import folder_for, set_up
 from nextrow.experiment.scoring import Scorer
 from nextrow.experiment.training import JOBS, JobMaker, finish, workers_for
+from nextrow.features.pipeline import columns_at_the_front
+from nextrow.features.sharing import past_the_front
 from nextrow.io.files import PathLike, locked
 from nextrow.model_selection.folds import Span
 from nextrow.progress import progress
@@ -63,6 +67,9 @@ def importance(
             finish(jobs, pool, "Training the last fold")
         members = [job.member() for job in jobs]
     blend, decision = experiment.blender.fit(fold.train), experiment.blender.decision
+    if settings.formulas and not (blend.switch or blend.offset):
+        members, store = _past_the_formulas(settings, members, store, fold.train)
+        scorer = replace(scorer, store=store)
     bundle = Bundle(members, blend, store.schema.model_dump(), decision=decision)
     valid = store.rows(*fold.valid)
     rows = store.rows(store.date[max(valid.start, valid.stop - n_rows)], fold.valid.last)
@@ -81,7 +88,7 @@ def importance(
         )
     means, spreads = found.importances_mean, found.importances_std
     record = ImportanceRecord(
-        data=scorer.data_facts(),
+        data=experiment.scorer.data_facts(),
         metric=scorer.metric.name,
         score=scores[0],
         n_rows=len(labels),
@@ -89,10 +96,24 @@ def importance(
         features=[
             FeatureLoss(name=store.schema.features[j], loss=means[j], std=spreads[j])
             for j in np.argsort(-means, kind="stable")
+            if store is experiment.store or store.schema.features[j] not in store.schema.inputs_only
         ],
     )
     metrics = {record.metric: record.score} | record.as_json()
     return publish(folder, metrics, *importance_report(record, scorer.metric.title))
+
+
+def _past_the_formulas(
+    config: Config, members: list[Member], store: DayStore, days: Span
+) -> tuple[list[Member], DayStore]:
+    """Members that read a store of the formulas' values, so that those are what is shuffled."""
+    rests, stores = zip(*(past_the_front(m.transforms, store) for m in members), strict=True)
+    columns = columns_at_the_front(config.features, store, np.r_[store.rows(*days)])
+    if len({other.fingerprint for other in stores}) > 1 or rests[0].d_in != len(columns):
+        return members, store  # a model has formulas of its own among them
+    schema = store.schema.model_copy(update={"features": tuple(c.name for c in columns)})
+    members = [m._replace(transforms=rest) for m, rest in zip(members, rests, strict=True)]
+    return members, replace(stores[0], schema=schema)
 
 
 def _value(bundle: Bundle, warm: Any, scorer: Scorer, rows: slice, features: np.ndarray) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.stats import false_discovery_control
 
 from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import DataError
@@ -14,7 +15,7 @@ from nextrow.experiment.plan import n_days_before_holdout
 from nextrow.experiment.preparation import folder_for, open_for_formulas, settings_of
 from nextrow.features.sharing import FoldFeatures
 from nextrow.io.files import PathLike
-from nextrow.metrics.skill import SIGNIFICANCE, least_days, mean_test
+from nextrow.metrics.skill import SIGNIFICANCE, MeanTest, least_days, mean_test
 from nextrow.model_selection.folds import Span
 from nextrow.progress import progress
 from nextrow.report.result import Result, check_outputs, publish
@@ -78,10 +79,10 @@ def screen_features(
     seen, daily = _daily_ics(values, store, rows, steps if is_by_step else 0)
     twins = _twins(values[:: 1 + len(rows) // _ROWS_FOR_TWINS], names)
     shares = np.isnan(values).mean(axis=0)
-    facts = [
-        _facts(*each, store.schema.label_days, len(names))
-        for each in zip(names, daily.T, shares, twins, strict=True)
-    ]
+    tests = [_test(ics, store.schema.label_days) for ics in daily.T]
+    p_values = [2 * min(test.p_value, 1 - test.p_value) if test else 1 for test in tests]
+    is_clear = false_discovery_control(p_values) < 2 * SIGNIFICANCE
+    facts = [*map(_facts, names, daily.T, tests, is_clear, shares, twins)]
     order = sorted(range(len(facts)), key=lambda j: -abs(facts[j].ic or 0))
     record = ScreeningRecord(
         data=store.name,
@@ -138,12 +139,16 @@ def _twins(values: np.ndarray, names: list[str]) -> list[Mapping[str, float]]:
     ]
 
 
-def _facts(
-    name: str, daily: np.ndarray, missing: float, twins: Mapping[str, float], label_days: int,
-    n_features: int,
-) -> FeatureFacts:  # fmt: skip
+def _test(daily: np.ndarray, label_days: int) -> MeanTest | None:
     known = daily[~np.isnan(daily)]
-    if (test := mean_test(known, label_days) if len(known) else None) is None:
+    return mean_test(known, label_days) if len(known) else None
+
+
+def _facts(
+    name: str, daily: np.ndarray, test: MeanTest | None, is_clear: bool, missing: float,
+    twins: Mapping[str, float],
+) -> FeatureFacts:  # fmt: skip
+    if test is None:
         return FeatureFacts(name=name, ic=None, is_clear=False, missing=missing, twins=twins)
     parts = [part[~np.isnan(part)] for part in np.array_split(daily, N_PARTS)]
     return FeatureFacts(
@@ -151,9 +156,9 @@ def _facts(
         ic=test.mean,
         low=test.low,
         high=test.high,
-        is_clear=min(test.p_value, 1 - test.p_value) < SIGNIFICANCE / n_features,
+        is_clear=is_clear,
         by_part=[part.mean() if len(part) else None for part in parts],
-        same_sign=np.mean(known.round(6) * test.mean > 0),
+        same_sign=np.mean(daily[~np.isnan(daily)].round(6) * test.mean > 0),
         missing=missing,
         twins=twins,
     )

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from nextrow.datasets.feature_names import named_features
-from nextrow.engine.columns import column_key, some_of
+from nextrow.engine.columns import column_key, natural_order, some_of
 from nextrow.engine.errors import NextrowError
 from nextrow.io.dates import parse_days
 from nextrow.io.sources import open_table
-from nextrow.io.table import Table, is_saved_index, natural_order
+from nextrow.io.table import Table, is_saved_index
 from nextrow.studies.allocation.options import Options
 from nextrow.studies.allocation.panel import EntityPanel
 
