@@ -1,5 +1,6 @@
 """Formulas that suit the shape of a table, for runs that bring none of their own."""
 
+import re
 from collections.abc import Sequence
 
 from nextrow.datasets.schema import Schema
@@ -37,7 +38,7 @@ def automatic_formulas(schema: Schema, n_rows: int, for_ranks: bool) -> Formulas
     if _has_set(_BARS["bars"], names):
         formulas, drop = _BARS, [name for name in names if column_key(name) in _BAR_COLUMNS]
     elif _has_set("order_book()", names):
-        formulas = {"book": "order_book()"}
+        formulas = {"book": f"order_book({_trade_columns(names)})"}
     made = [*with_sets_spelt_out(formulas, names, has_symbols(schema))]
     viewed = made or names
     views = ["rank"] if for_ranks else ["excess", "market", "change"]
@@ -52,6 +53,19 @@ def automatic_formulas(schema: Schema, n_rows: int, for_ranks: bool) -> Formulas
     if room < 0 or not formulas or taken & set(map(column_key, formulas)):
         return None
     return Formulas(formulas=formulas, drop=tuple(drop))
+
+
+def _trade_columns(names: Sequence[str]) -> str:
+    """The arguments that name a book's last price and traded amount, where one column is each."""
+    shapes = {
+        "last": r"(\w+_)?(last|close)(_price|_px)?",
+        "volume": r"(traded_)?(volume|amount)\w*",
+    }
+    found = {
+        role: [name for name in names if re.fullmatch(shape, column_key(name))]
+        for role, shape in shapes.items()
+    }
+    return ", ".join(f"{role}={one[0]!r}" for role, one in found.items() if len(one) == 1)
 
 
 def _has_set(call: str, names: Sequence[str]) -> bool:
