@@ -70,6 +70,8 @@ class Blend(NamedTuple):
     weights : dict or None
         Each family's weight. With them the second stage is the weighted mean of the families, each
         of which gives the middle mean of its labels.
+    scale : float
+        The blend is multiplied by this, which is above zero.
     """
 
     keep: float = 0.6
@@ -78,6 +80,7 @@ class Blend(NamedTuple):
     switch: Program | None = None
     offset: Program | None = None
     weights: dict[str, float] | None = None
+    scale: float = 1.0
 
 
 class Ensemble:
@@ -193,4 +196,6 @@ class Ensemble:
             score = reduce(lambda total, term: program.add("add", total, term), terms)
         else:
             score = blend(labels, sum(program.nodes[node].width for node in labels), keep)
+        if self._blend.scale != 1:
+            score = program.affine(score, self._blend.scale)
         return score if self._offset is None else program.add("add", score, self._offset)

@@ -11,11 +11,13 @@ from nextrow.engine.decision import Decision
 from nextrow.engine.ensemble import Blend
 from nextrow.engine.program import Program
 from nextrow.execution.jobs import Job
+from nextrow.experiment.calibration import fitted_scale
 from nextrow.experiment.config import Config
 from nextrow.experiment.deciding import fitted_decision, plain_decision
 from nextrow.experiment.family_weights import fitted_weights
 from nextrow.experiment.scoring import Scorer
 from nextrow.features.pipeline import transformed
+from nextrow.metrics.distances import R2, RMSE
 from nextrow.model_selection.folds import Span
 
 
@@ -33,8 +35,8 @@ def two_stage_mean(
     keep = second_keep or blend.keep
     if blend.weights:
         shares = family_shares(blend.weights, [*families])
-        return np.tensordot(shares, [middle_mean(each, keep) for each in labels], 1)
-    return middle_mean(np.concatenate(labels, axis=-1), keep)
+        return blend.scale * np.tensordot(shares, [middle_mean(each, keep) for each in labels], 1)
+    return blend.scale * middle_mean(np.concatenate(labels, axis=-1), keep)
 
 
 def predictions_of(jobs: Iterable[Job], part: str) -> list[tuple[str, np.ndarray]]:
@@ -68,6 +70,12 @@ class Blender:
             return blend, score
         weights = fitted_weights(self.scorer, self.decision, rows, alone)
         return blend._replace(weights=weights), np.dot([*weights.values()], [*alone.values()])
+
+    def calibrated(self, blend: Blend, rows: np.ndarray, score: np.ndarray) -> Blend:
+        """With its scale fitted on these out-of-fold scores, if that is wanted and would count."""
+        if not (self.config.calibrate and isinstance(self.scorer.metric, R2 | RMSE)):
+            return blend
+        return blend._replace(scale=fitted_scale(scored_rows(self.scorer.store, rows, score)))
 
     def tuned(self, blend: Blend, rows: np.ndarray, score: np.ndarray) -> tuple[Blend, Decision]:
         """With what is to be chosen chosen on these out-of-fold scores.

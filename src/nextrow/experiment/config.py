@@ -143,6 +143,10 @@ class Config(Settings):
         Each family's weight in the blend, by hand or fitted. By default, the middle mean.
     auto_features : bool
         Give every model formulas that suit the table's shape, unless there are `formulas`.
+    calibrate : bool
+        Scale the blend to fit its out-of-fold labels, where the metric is a squared error.
+    minutes : float, optional
+        Use fewer folds and seeds if the last fold shows that all would take longer than this.
     bundle : bool
         Without a bundle, the hold-out is scored by the frameworks, and models need not export.
     baseline : bool
@@ -171,6 +175,8 @@ class Config(Settings):
     keep: float = Field(default=0.6, gt=0, le=1)
     weights: dict[str, NonNegativeFloat] | Literal["out_of_fold"] | None = None
     auto_features: bool = False
+    calibrate: bool = False
+    minutes: PositiveFloat | None = None
     bundle: bool = True
     baseline: bool = True
     busy: Busy = Busy()

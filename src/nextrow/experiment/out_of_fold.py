@@ -34,7 +34,7 @@ def out_of_fold(experiment: Experiment, by_fold: Sequence[Sequence[Job]]) -> Out
     def chosen(train: Span, known: np.ndarray | slice) -> tuple[Blend, Decision]:
         rows, alone = past_rows[known], {f: scores[known] for f, scores in past_alone.items()}
         blend, score = blender.weighted(blender.fit(train), rows, past_scores[known], alone)
-        return blender.tuned(blend, rows, score)
+        return blender.tuned(blender.calibrated(blend, rows, score), rows, score)
 
     for fold, jobs in zip(plan.folds, by_fold, strict=False):
         rows = np.r_[store.rows(*fold.valid)]
@@ -42,11 +42,12 @@ def out_of_fold(experiment: Experiment, by_fold: Sequence[Sequence[Job]]) -> Out
         score, alone = blender.scores(blend, jobs, "valid", rows), {}
         for family, earlier in past_alone.items():
             own = predictions_of((job for job in jobs if job.family == family), "valid")
-            alone[f"score_{family}"] = two_stage_mean(own, blend)
+            alone[f"score_{family}"] = two_stage_mean(own, blend._replace(scale=1.0))
             past_alone[family] = np.append(earlier, alone[f"score_{family}"])
         shifted = score + blender.run(blend.offset, rows)
         parts.append(experiment.scorer.answers(rows, shifted, decision, **alone))
-        past_rows, past_scores = np.append(past_rows, rows), np.append(past_scores, score)
+        past_rows = np.append(past_rows, rows)
+        past_scores = np.append(past_scores, score / blend.scale)
     return OutOfFold(parts, Answers.joined(parts), *chosen(plan.refit, slice(None)))
 
 

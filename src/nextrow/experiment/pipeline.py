@@ -82,7 +82,7 @@ def run(
     experiment = set_up(data, preset, config, changes, options | {"trust_code": trust_code})
     with locked(folder):
         trained = train(JobMaker(experiment, folder / JOBS), workers, backend)
-        return _publish(experiment, trained, folder, began)
+        return _publish(trained.experiment, trained, folder, began)
 
 
 def _publish(experiment: Experiment, trained: Trained, folder: Path, began: float) -> Run:
@@ -132,6 +132,7 @@ def _publish(experiment: Experiment, trained: Trained, folder: Path, began: floa
             gap=plan.gap,
             refit_days=plan.refit,
             weights=blend.weights,
+            scale=blend.scale,
             busy_share=blender.run(blend.switch, rows).mean() if blend.switch else None,
         ),
         online=online,

@@ -129,7 +129,7 @@ def _settled(
     if settings.formulas:
         fit_pipeline(settings.features, store, np.r_[store.rows(*experiment.plan.refit)])
     _refuse_memory(experiment)
-    return _noted(_without_idle_models(experiment), *notes, *added)
+    return noted(_without_idle_models(experiment), *notes, *added)
 
 
 def settings_of(config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]) -> Config:
@@ -216,10 +216,10 @@ def _without_idle_models(experiment: Experiment) -> Experiment:
         return experiment
     models = {name: model for name, model in config.models.items() if model.regime != "busy"}
     experiment = replace(experiment, config=config.model_copy(update={"models": models}))
-    return _noted(experiment, "No training row is busy, so the models for busy rows were left out.")
+    return noted(experiment, "No training row is busy, so the models for busy rows were left out.")
 
 
-def _noted(experiment: Experiment, *notes: str) -> Experiment:
+def noted(experiment: Experiment, *notes: str) -> Experiment:
     store = replace(experiment.store, notes=[*experiment.store.notes, *notes])
     return replace(experiment, scorer=replace(experiment.scorer, store=store))
 

@@ -18,6 +18,7 @@ from nextrow.execution.jobs import Job, Spec
 from nextrow.execution.tasks import Call
 from nextrow.execution.workers import Workers
 from nextrow.experiment.preparation import Experiment
+from nextrow.experiment.time_budget import within_budget
 from nextrow.models.ridge import Ridge
 from nextrow.progress import Report
 
@@ -29,6 +30,9 @@ _REHEARSAL: dict[str, Any] = {"rounds": 1, "stop": None, "valid": None, "most_ro
 
 
 class Trained(NamedTuple):
+    """`experiment` has the folds and seeds that there was time for."""
+
+    experiment: Experiment
     by_fold: list[list[Job]]
     members: list[Job]
     baseline: list[Job]
@@ -93,22 +97,28 @@ class JobMaker:
 def train(maker: JobMaker, n_workers: int | None, backend: Backend) -> Trained:
     config, store, by_fold = maker.experiment.config, maker.experiment.store, maker.by_fold()
     jobs = [job for fold in reversed(by_fold) for job in fold]
-    # Beside a hold-out, the baseline needs only one fold, to choose its penalty.
-    linear, has_holdout = maker.for_baseline(), maker.experiment.plan.holdout is not None
-    baseline = [job for (job,) in linear.by_fold()][-has_holdout:] if linear else []
     with workers_for(store, len(jobs), n_workers, backend) as workers:
         if pending := [job for job in jobs if not job.is_done]:
             workers.expect(job.framework for job in pending)
             # While they start, load the engine here. A first run then compiles it only once.
             Machine(Tables(Program(1)))
-        rehearse([job for job in by_fold[0] if not job.is_done], config.bundle, workers)
+        rehearse([job for job in by_fold[-1] if not job.is_done], config.bundle, workers)
+        if config.minutes:
+            finish(by_fold[-1], workers, "Training the last fold")
+            seconds = sum(job.facts["seconds"] for job in by_fold[-1])
+            fitting = within_budget(maker.experiment, seconds, workers.n_workers)
+            by_fold = (maker := replace(maker, experiment=fitting)).by_fold()
+            jobs = [job for fold in reversed(by_fold) for job in fold]
+        # Beside a hold-out, the baseline needs only one fold, to choose its penalty.
+        linear, has_holdout = maker.for_baseline(), maker.experiment.plan.holdout is not None
+        baseline = [job for (job,) in linear.by_fold()][-has_holdout:] if linear else []
         finish(jobs + baseline, workers, "Training the folds")
         jobs = maker.refits(jobs) if config.serve == "refit" else jobs
         baseline += linear.refits(baseline) if linear and has_holdout else []
         finish(jobs + baseline, workers, "Refitting")
     members = [job for job in jobs if job.spec.served]
     members = [job for family in config.models for job in members if job.family == family]
-    return Trained(by_fold, members, baseline)
+    return Trained(maker.experiment, by_fold, members, baseline)
 
 
 def workers_for(store: DayStore, n_jobs: int, n_workers: int | None, backend: Backend) -> Workers:

@@ -197,6 +197,8 @@ def _add_members(page: Page, record: RunRecord, bundle: BundleFacts) -> None:
             f"A row is traded when its blended score is at least {bundle.threshold:.4g} and its "
             "weight is above zero."
         )
+    if bundle.scale != 1:
+        page.text(f"The blend is multiplied by {bundle.scale:.3f}, to fit its out-of-fold labels.")
     if bundle.busy_share is not None:
         page.text(
             f"The models for busy rows answered {bundle.busy_share:.1%} of the replayed rows."

@@ -93,6 +93,7 @@ class BundleFacts(Record):
     last_day_seen: int
     gap: int
     refit_days: tuple[int, int] | None = None
+    scale: float = 1.0
     busy_share: float | None = None
     weights: dict[str, float] | None = None
 
