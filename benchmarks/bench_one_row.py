@@ -1,15 +1,32 @@
-"""One row through an ensemble of nets, against ONNX Runtime, on one thread and fresh rows.
+"""One row through an ensemble of nets, against ONNX Runtime and OpenVINO, on one thread.
 
-Ours also fills and blends. The first shape is the one that the goals are set for.
+A bundle also fills and blends. The first shape is the one that the goals are set for, and ratios are
+to the faster float32 peer. OpenVINO is timed if it is installed.
+
+With --avx2, our kernels and OpenVINO's are held to AVX2. ONNX Runtime has no such switch.
 """
 
 import logging
+import os
+import sys
 
-import numba
+if "--avx2" in sys.argv:
+    os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+
 import numpy as np
 import torch
 from harness import print_latencies, print_machine, print_ratio, row_latencies
-from nets import N_TRAIN, bundle_of, n_weights, onnx_session, synthetic_rows, trained_nets
+from nets import (
+    N_TRAIN,
+    bundle_of,
+    n_weights,
+    onnx_session,
+    openvino_call,
+    rounded,
+    synthetic_rows,
+    trained_nets,
+)
 
 import nextrow
 
@@ -25,54 +42,57 @@ SHAPES = [
 ]
 
 
-@numba.njit
-def read_all(words):
-    total = np.uint64(0)
-    for i in range(len(words)):
-        total ^= words[i]
-    return total
+class Together(torch.nn.ModuleList):
+    def forward(self, rows):
+        return torch.stack([net(rows) for net in self], dim=1)
 
 
-def compare(shape, goals=((), ())):
-    nets = trained_nets(*shape, N_TRAIN if goals[0] or shape[0] < 10 else 10_000)
-    bundle, rows = bundle_of(nets), synthetic_rows()[1][:5000]
+def blended(members):
+    return nextrow.middle_mean(nextrow.middle_mean(members, axis=1))
+
+
+def compare(shape, has_goals=False):
+    nets = trained_nets(*shape, N_TRAIN if has_goals or shape[0] < 10 else 10_000)
+    small_nets, rows = list(map(rounded, nets)), synthetic_rows()[1][:5000]
+    bundle, compiled = bundle_of(nets), nextrow.compile_model(Together(nets))
+    wanted = Together(nets)(torch.tensor(rows)).numpy()
+    contenders = {"compile_model": compiled.predict_one}
+    errors = {"compile_model": np.abs(compiled.predict(rows) - wanted).max()}
+    for bits, its_nets in ((16, nets), (8, small_nets)):
+        served = bundle if bits == 16 else bundle_of(its_nets)
+        scores, stream = served.scores(rows, np.zeros(len(rows))), served.stream()
+        assert [stream.step(row, 0, 1.0) for row in rows] == (scores >= 0.5).tolist()
+        own = blended(Together(its_nets)(torch.tensor(rows)).numpy())
+        errors[f"{bits} bits"] = np.abs(scores - own).max()
+        contenders[f"a bundle in {bits} bits, all scores"] = lambda row, s=stream: s.score(row, 0)
+        contenders[f"a bundle in {bits} bits, action only"] = lambda row, s=stream: s.step(
+            row, 0, 1.0
+        )
+    ours = list(contenders)
+
     exact, lossy = onnx_session(bundle), onnx_session(bundle, int8=True)
-    wanted = nextrow.middle_mean(
-        nextrow.middle_mean([net(torch.tensor(rows[:500])) for net in nets], axis=0)
-    )
-
-    def error_of(session):
-        members = [session.run(None, {"row": row[None]})[0] for row in rows[:500]]
-        return np.abs(nextrow.middle_mean(nextrow.middle_mean(members, axis=1)) - wanted).max()
-
-    scores, stream = bundle.scores(rows, np.zeros(len(rows))), bundle.stream()
-    assert [stream.step(row, 0, 1.0) for row in rows] == (scores >= 0.5).tolist()
-    words = np.ones(n_weights(bundle) // 4, np.uint64)
-    read_all(words)
-    contenders = {
-        f"nextrow, all scores (error {np.abs(scores[:500] - wanted).max():.0e})": lambda row: (
-            stream.score(row, 0)
-        ),
-        "nextrow, action only": lambda row: stream.step(row, 0, 1.0),
-        f"ONNX Runtime, float32 (error {error_of(exact):.0e})": lambda row: exact.run(
-            None, {"row": row[None]}
-        ),
-        f"ONNX Runtime, int8 (error {error_of(lossy):.0e})": lambda row: lossy.run(
-            None, {"row": row[None]}
-        ),
-        "only reading as many int16 weights": lambda row: read_all(words),
+    peers = {
+        "ONNX Runtime, float32": lambda row: exact.run(None, {"row": row[None]})[0],
+        "ONNX Runtime, int8": lambda row: lossy.run(None, {"row": row[None]})[0],
     }
+    if openvino := openvino_call(bundle):
+        peers["OpenVINO, float32"] = openvino
+    for name, peer in peers.items():
+        errors[name] = np.abs([peer(row).copy() for row in rows[:500]] - wanted[:500]).max()
+
     print("{} nets of width {} and {} blocks:".format(*shape), f"{n_weights(bundle):,} weights")
-    latencies = row_latencies(contenders, rows)
+    latencies = row_latencies(contenders | peers, rows)
     print_latencies(latencies)
-    score, action, peer, *_ = (p50 for p50, _ in latencies.values())
-    print_ratio("all scores", peer / score, *goals[0])
-    print_ratio("action only", peer / action, *goals[1])
+    print("  errors from Torch:", "; ".join(f"{name} {e:.0e}" for name, e in errors.items()))
+    best = min(p50 for name, (p50, _) in latencies.items() if name.endswith("float32"))
+    for name in ours:
+        goals = (2.5, 5) if name == "compile_model" else (4, 5) if "action" in name else ()
+        print_ratio(name, best / latencies[name][0], *goals * has_goals)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     print_machine()
-    compare(SHAPES[0], goals=((2, 3), (2.5, 5)))
-    for other in SHAPES[1:]:
+    compare(SHAPES[0], has_goals=True)
+    for other in () if "--avx2" in sys.argv else SHAPES[1:]:
         compare(other)

@@ -1,7 +1,8 @@
-"""One row through 500 trees, against each library's own fastest call, on one thread."""
+"""One row through boosted trees, against each library's own fastest call, on one thread."""
 
 import ctypes
 
+import catboost
 import lightgbm
 import numpy as np
 import xgboost
@@ -55,7 +56,7 @@ if __name__ == "__main__":
         day.returns[order[:40_000], -1] > 0,
         day.features[order[40_000:]],
     )
-    for n_trees, n_leaves, goal in ((500, 63, (3, 5)), (1200, 15, ())):
+    for n_trees, n_leaves, goal in ((500, 63, (3, 6)), (1200, 15, ())):
         params = {
             "objective": "binary",
             "num_leaves": n_leaves,
@@ -83,4 +84,18 @@ if __name__ == "__main__":
         extreme.inplace_predict,
         rows,
         (20, 50),
+    )
+    symmetric = catboost.CatBoostRegressor(1000, rsm=0.3, verbose=0, allow_writing_files=False)
+    symmetric.fit(X, y)
+
+    def predict(rows):
+        return symmetric.predict(rows, thread_count=1)
+
+    compare(
+        "CatBoost, 1,000 trees of depth 6, against predict",
+        symmetric,
+        predict,
+        predict,
+        rows,
+        (10, 30),
     )

@@ -1,7 +1,10 @@
 """Ensembles of nets for the benchmarks: in Torch, as a bundle, and as one ONNX graph."""
 
+import copy
+import io
 import tempfile
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper, save
 
 import nextrow
 from nextrow.datasets.synthetic import row_market
+from nextrow.models.int8_weights import rounded_weights
 from nextrow.models.learner import Examples, Training
 from nextrow.models.torch.learners import ResidualMLP
 
@@ -51,8 +55,18 @@ def n_weights(bundle):
     return sum(member.cost for member in bundle.members)
 
 
-def onnx_session(bundle, int8=False):
-    """All members in one graph, with batch norms folded, on one thread. It has no fill or blend."""
+def rounded(net):
+    """A copy with the 8-bit weights that a learner gives its net before it is scored."""
+    net, weights = copy.deepcopy(net), [tensor.numpy() for tensor in net.state_dict().values()]
+    for tensor, values in zip(
+        net.state_dict().values(), rounded_weights(weights, True) or weights, strict=True
+    ):
+        tensor.copy_(torch.as_tensor(values))
+    return net
+
+
+def onnx_graph(bundle):
+    """All members in one graph, with batch norms folded. It has no fill or blend."""
     nodes, constants, outputs = [], [], []
 
     def add(op, inputs, arrays=(), **attributes):
@@ -84,14 +98,29 @@ def onnx_session(bundle, int8=False):
         helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in ends
     )
     graph = helper.make_graph(nodes, "ensemble", [row], [scores], constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+
+
+def openvino_call(bundle):
+    """One row through OpenVINO, in float32 on one thread. None if it is not installed."""
+    if not find_spec("openvino"):
+        return None
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(io.BytesIO(onnx_graph(bundle).SerializeToString()))
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda row: request.infer(row[None], share_inputs=True, share_outputs=True)[0]
+
+
+def onnx_session(bundle, int8=False):
+    """On one thread."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "ensemble.onnx")
-        save(
-            helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9),
-            file,
-        )
+        save(onnx_graph(bundle), file)
         if int8:
             from onnxruntime.quantization import quantize_dynamic
 

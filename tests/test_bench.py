@@ -1,5 +1,6 @@
 import inspect
 import pydoc
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -39,6 +40,7 @@ def test_a_path_with_an_equals_sign_is_data_and_each_key_finds_its_place(data, m
 @pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS)
 def test_help_shows_each_setting_and_says_what_it_is(learner):
     assert set(inspect.signature(learner).parameters) == set(learner.model_fields)
+    assert set(learner.model_fields) <= set(re.findall(r"\w+", inspect.getdoc(learner)))
     assert "model_json_schema" not in pydoc.render_doc(learner)
 
 

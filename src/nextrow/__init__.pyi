@@ -18,6 +18,7 @@ from .engine.errors import SettingsError as SettingsError
 from .engine.errors import TrainingError as TrainingError
 from .engine.errors import UnsupportedModelError as UnsupportedModelError
 from .execution.cluster import Ray as Ray
+from .experiment.bundling import make_bundle as make_bundle
 from .experiment.pipeline import run as run
 from .experiment.runs import Run as Run
 from .experiment.runs import load_run as load_run
@@ -50,7 +51,6 @@ from .models.learner import Curves as Curves
 from .models.learner import Fitted as Fitted
 from .models.learner import Learner as Learner
 from .models.learner import Training as Training
-from .models.outside import make_bundle as make_bundle
 from .models.ridge import Ridge as Ridge
 from .models.sequence.learners import GRU as GRU
 from .models.sequence.learners import KerasSequenceLearner as KerasSequenceLearner

@@ -236,6 +236,11 @@ class Learner(Kinded):
         Applied to the features in order.
     recency_days : float, optional
         A training row counts half as much for each so many training days that follow it.
+    rows, targets : dict
+        Which rows it learns from, and what it learns, such as ``{"first_day": 86}`` and
+        ``{"softness": 0.2}``.
+    loss_weight : {"equal", "weight", "profit", "log_weight", "abs_resp"}
+        How much each row counts.
     neutralize : float
         Take this share of its linear exposure to its inputs out of each prediction.
     per_side : str, optional

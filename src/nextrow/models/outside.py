@@ -1,103 +1,181 @@
-"""Put models that were trained elsewhere in a bundle."""
+"""The programs for a model that was trained elsewhere."""
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextrow.datasets.bundles import Bundle
-from nextrow.datasets.schema import Schema
-from nextrow.engine.columns import some_of
-from nextrow.engine.ensemble import Blend, Member
+from nextrow.engine.columns import ColumnPicker
 from nextrow.engine.errors import NextrowError, UnsupportedModelError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
-from nextrow.engine.optimise import use_int16
 from nextrow.engine.program import INPUT, Program
-from nextrow.features.transform import Column, places_of
-from nextrow.io.files import PathLike, replacing
-from nextrow.models.export.models import export_model
+from nextrow.models.export.exported import leaves
+from nextrow.models.export.models import export_model, library_of
+from nextrow.models.library_programs import library_program, require_rows_apart
+
+Texts = Mapping[str, Sequence[str]]
+
+_SEVERAL_CLASSES = "a bundle blends a number or the chance of a gain, not several classes"
 
 
-def make_bundle(
-    models: Mapping[str, Any],
-    features: Sequence[str],
-    out: PathLike | None = None,
-    *,
-    logits: Collection[str] = (),
-    fill: Sequence[float] | None = None,
-    keep: float = 0.6,
-    threshold: float | None = None,
-    last_day_seen: int | None = None,
-    sample: Any = None,
-) -> Bundle:
-    """Blend your own Torch, Keras, LightGBM and XGBoost models into a bundle.
+class Reading(NamedTuple):
+    """A model's program, and the columns that it reads.
 
-    Parameters
-    ----------
-    models : dict
-        For each family, a model or a list of models that give the same labels.
-    features : names
-        What a row holds, in the order that the models expect.
-    out : path, optional
-        A folder to save it in.
-    logits : names
-        The families whose outputs still need a sigmoid.
-    fill : numbers, optional
-        What nets get for each missing feature. By default, the previous day's mean. Boosters
-        get missing values as they are.
-    threshold : float, optional
-        By default 0.5, and then every member must give probabilities.
-    last_day_seen : int, optional
-        The last day behind any model. Without it, no replay calls a day out of sample.
-    sample : (n, n_features) array-like, optional
-        Typical rows, which let nets use the faster int16 weights; see `compile_model`.
+    `labels` has the values behind the codes of each categorical column, by its place in the
+    model's row.
     """
-    features = list(features)
-    if unknown := [name for name in logits if name not in models]:
-        raise NextrowError(f"logits names {some_of(unknown)}, which models lacks")
-    rows = (
-        np.random.default_rng(0).random((256, len(features)))
-        if sample is None
-        else np.asarray(sample)
-    )
-    members = []
-    for family, group in models.items():
-        for i, model in enumerate(group if isinstance(group, list | tuple) else [group]):
-            transforms, program = _programs(model, features, fill)
-            if family in logits:
-                program.activation(program.output, "sigmoid")
-            inputs = Machine(Tables(transforms)).answer(rows)
-            outputs = Machine(Tables(program)).answer(inputs)
-            if threshold is None and not ((outputs >= 0) & (outputs <= 1)).all():
-                raise NextrowError(
-                    f"{family!r} gives values outside 0 to 1; list it in logits, or set threshold"
-                )
-            program = program if sample is None else use_int16(program, inputs)
-            members.append(Member(f"{family}, model {i}", family, transforms, program))
 
-    schema = Schema(features=tuple(features))
-    blend = Blend(keep, threshold=0.5 if threshold is None else threshold)
-    bundle = Bundle(members, blend, schema.model_dump(), last_day_seen)
-    if out is not None:
-        with replacing(Path(out)) as draft:
-            bundle.save(draft)
-    return bundle
+    program: Program
+    names: list[str]
+    labels: dict[int, list[Any]]
 
 
-def _programs(
-    model: Any, features: list[str], fill: Sequence[float] | None
-) -> tuple[Program, Program]:
-    export, transforms = export_model(model, len(features)), Program(len(features))
-    if export.categories:
-        raise UnsupportedModelError("a bundle's rows are numbers; train on the categories' codes")
-    if export.classes is not None and len(export.classes) > 2:
-        raise UnsupportedModelError("a bundle blends the chance of a gain, not several classes")
-    if export.names:
-        transforms.take(places_of(export.names, [*map(Column, features)]))
-    elif export.is_net and fill is None:
-        transforms.add("past_day_mean", INPUT, n_days=1, decay=0)
-    elif export.is_net:
-        transforms.add("coalesce", INPUT, transforms.constant(np.full(len(features), fill)))
-    return transforms, export.program
+def read_model(model: Any, features: list[str], texts: Texts) -> Reading:
+    """Compile a model, or else store it for its library. `texts` are those of the text features."""
+    if len(getattr(model, "classes_", ())) > 2:
+        raise UnsupportedModelError(_SEVERAL_CLASSES)
+    try:
+        export = export_model(model, len(features), np.float32)
+    except UnsupportedModelError:
+        return _left_to_its_library(model, features, texts)
+    program, names = export.program, _among(export.names, features)
+    if program.d_in != len(names):
+        raise NextrowError(f"it takes {program.d_in} inputs, and there are {len(names)} features")
+    if (width := leaves(export.example)[0][0].size) < program.d_out:
+        program.take(range(width), program.output)
+    labels = export.categories or {}
+    if export.frame_labels and not labels:
+        places = [j for j, name in enumerate(names) if name in texts]
+        if len(places) != len(export.frame_labels):
+            raise NextrowError(
+                "it does not show which columns its ordered categories are; give data"
+            )
+        labels = dict(zip(places, export.frame_labels, strict=True))
+    return Reading(program, names, labels)
+
+
+def texts_of(reading: Reading) -> dict[str, list[str]]:
+    """The labels of its columns that hold text."""
+    named = ((reading.names[j], labels) for j, labels in reading.labels.items())
+    return {name: [*map(str.strip, v)] for name, v in named if all(isinstance(x, str) for x in v)}
+
+
+def inputs_program(
+    reading: Reading, features: list[str], texts: Texts, fill: Sequence[float] | float | None
+) -> Program:
+    """From a bundle's row to the model's: its columns, its codes, and a fill if it needs one."""
+    program, row = Program(len(features)), INPUT
+    places = [features.index(name) for name in reading.names]
+    is_trees = any(node.op == "forest" for node in reading.program.nodes)
+    if fill is not None and not is_trees:
+        row = program.add("coalesce", INPUT, program.constant(np.full(len(features), fill)))
+    elif not is_trees and not _takes_missing_values(reading.program):
+        row = program.add("past_day_mean", INPUT, n_days=1, decay=0)
+    parts = [row]
+    for j, labels in reading.labels.items():
+        known = texts.get(reading.names[j])
+        values = labels if known is None else [known.index(str(x).strip()) for x in labels]
+        parts.append(_codes(program, program.take([places[j]]), np.float32(values)))
+        places[j] = len(features) + len(parts) - 2
+    if places != list(range(len(features))):
+        program.take(places, program.add("concat", *parts) if reading.labels else row)
+    return program
+
+
+def _among(names: Sequence[str] | None, features: list[str]) -> list[str]:
+    """The features that a model's own names stand for. A model with none reads them all."""
+    if names is None:
+        return features
+    return ColumnPicker(names)(dict(zip(features, features, strict=True))).tolist()
+
+
+def _takes_missing_values(program: Program) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            answer = Machine(Tables(program)).answer(np.full((1, program.d_in), np.nan))
+    except NextrowError:
+        return False
+    return bool(np.isfinite(answer).all())
+
+
+def _codes(program: Program, source: int, values: np.ndarray) -> int:
+    """Each value's place among `values`. Any other is missing."""
+    # Each value gets a bucket one float wide, so those are the odd buckets.
+    order = np.argsort(values)
+    edges = np.column_stack([values[order], np.nextafter(values[order], np.float32(np.inf))])
+    table = np.full((edges.size + 1, 1), np.nan)
+    table[1::2, 0] = order
+    return program.add("embed", program.add("bucket", source, edges=[edges.ravel()]), table=table)
+
+
+def _left_to_its_library(model: Any, features: list[str], texts: Texts) -> Reading:
+    library, names = library_of(model), features
+    if library == "torch":
+        from nextrow.models.export.torch_modules import first_output_of
+
+        served = first_output_of(model)
+    elif library == "keras":
+        served = model
+    elif not (hasattr(model, "predict") or callable(model)):
+        raise UnsupportedModelError(f"a {type(model).__name__} is no model, and no function")
+    else:
+        own_names = _column_names(model)
+        names = _among(own_names, features)
+        known = {j: list(texts[name]) for j, name in enumerate(names) if name in texts}
+        served = _predictor(model, own_names, known)
+    probes = np.random.default_rng(0).random((16, len(names)), np.float32).round(1)
+    try:
+        outputs = _first_outputs(served, library, probes)
+    except Exception as error:
+        raise NextrowError(f"it fails on rows of {len(names)} features: {error}") from error
+    program = library_program(served, len(names), outputs[0].size, library or "numpy")
+    require_rows_apart(program, probes)
+    return Reading(program, names, {})
+
+
+def _first_outputs(served: Any, library: str | None, rows: np.ndarray) -> np.ndarray:
+    if library == "torch":
+        import torch
+
+        return served(torch.from_numpy(rows)).numpy()
+    return np.asarray(leaves(served(rows))[0] if library == "keras" else served(rows))
+
+
+def _column_names(model: Any) -> list[str] | None:
+    for attribute in ("feature_names_in_", "feature_names_", "feature_names", "feature_name"):
+        if (found := getattr(model, attribute, None)) is not None:
+            names = list(found() if callable(found) else found)
+            return None if names[0] in ("0", "Column_0") else names
+    return None
+
+
+def _predictor(
+    model: Any, names: list[str] | None, texts: dict[int, list[str]]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that gives the model the frame that it knows. It is pickled without nextrow."""
+    is_catboost = library_of(model) == "catboost"
+    whole = model.get_cat_feature_indices() if is_catboost else []
+    is_classifier = hasattr(model, "predict_proba")
+    answer = model.predict_proba if is_classifier else getattr(model, "predict", model)
+    is_bare_xgboost = library_of(model) == "xgboost" and not hasattr(model, "fit")
+
+    def predict(rows: Any) -> np.ndarray:
+        if names or whole:
+            import pandas as pd
+
+            rows = pd.DataFrame(rows, columns=names)
+            for j in {*texts, *whole}:
+                codes = rows.iloc[:, j].fillna(-1).to_numpy(int)
+                column = pd.Categorical.from_codes(codes, texts[j]) if j in texts else codes
+                # CatBoost takes no missing category, and reads any unknown text alike.
+                rows.isetitem(j, np.asarray(column).astype(str) if is_catboost else column)
+        if is_bare_xgboost:
+            import xgboost
+
+            rows = xgboost.DMatrix(rows, enable_categorical=True)
+        outputs = np.asarray(answer(rows))
+        return outputs[:, 1] if is_classifier and outputs.ndim == 2 else outputs
+
+    return predict

@@ -63,6 +63,19 @@ def torch_outputs(module: nn.Module, rows: np.ndarray) -> Any:
     return nested_like(outputs, iter(arrays))
 
 
+def first_output_of(module: nn.Module) -> nn.Module:
+    """A copy for inference that returns one tensor. It is pickled without nextrow."""
+
+    def first(_: nn.Module, inputs: Any, outputs: Any) -> torch.Tensor:
+        while not isinstance(outputs, torch.Tensor):
+            outputs = outputs[min(outputs, key=str) if isinstance(outputs, dict) else 0]
+        return outputs
+
+    wrapped = nn.Sequential(for_inference(module))
+    wrapped.register_forward_hook(first)
+    return wrapped.eval()
+
+
 def guess_inputs(module: nn.Module) -> int:
     """The width that the first layer declares if the module takes it, else the least it takes."""
     module = for_inference(module)

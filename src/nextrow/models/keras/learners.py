@@ -80,6 +80,7 @@ class PlainMLP(KerasLearner):
     """
 
     kind = "plain_mlp"
+    takes_codes = False
     width: PositiveInt = 150
     n_blocks: PositiveInt = 3
     dropout: Dropout = 0.2
@@ -109,6 +110,7 @@ class AutoencoderMLP(KerasLearner):
     """
 
     kind = "autoencoder_mlp"
+    takes_codes = False
     d_code: PositiveInt = 64
     width: PositiveInt = 256
     n_blocks: PositiveInt = 2

@@ -145,6 +145,16 @@ class KerasSequenceLearner(SequenceLearner, KerasLearner):
 
 
 class _BuiltIn(TorchSequenceLearner):
+    """What the GRU and the attention net share.
+
+    Parameters
+    ----------
+    dropout : float
+        The share of each layer's values that training drops.
+    d_code : int
+        The size of the embedding of each input that holds codes.
+    """
+
     width: PositiveInt = 64
     n_layers: PositiveInt = 1
     dropout: Dropout = 0.1

@@ -135,6 +135,7 @@ class SupervisedAutoencoder(TorchLearner):
     """
 
     kind = "supervised_autoencoder"
+    takes_codes = False
     d_code: PositiveInt = 96
     widths: tuple[PositiveInt, ...] = Field(default=(896, 448, 448, 256), min_length=1)
     noise: Dropout = 0.035
@@ -175,6 +176,7 @@ class TabM(TorchLearner):
     """
 
     kind = "tabm"
+    takes_codes = False
     width: PositiveInt = 128
     n_blocks: PositiveInt = 2
     n_heads: PositiveInt = 8
