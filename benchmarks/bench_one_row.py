@@ -1,7 +1,7 @@
 """One row through an ensemble of nets, against ONNX Runtime and OpenVINO, on one thread.
 
-A bundle also fills and blends. The first shape is the one that the goals are set for, and ratios are
-to the faster float32 peer. OpenVINO is timed if it is installed.
+A bundle also fills and blends. The first shape is the one that the goals are set for, and ratios
+are to the faster float32 peer. OpenVINO is timed if it is installed.
 
 With --avx2, our kernels and OpenVINO's are held to AVX2. ONNX Runtime has no such switch.
 """

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import sys
 import tempfile
 from functools import cache
 from importlib.util import find_spec
@@ -105,6 +106,8 @@ def openvino_call(bundle):
     """One row through OpenVINO, in float32 on one thread. None if it is not installed."""
     if not find_spec("openvino"):
         return None
+    # Its converter, which is not needed here, reports each import over the network.
+    sys.modules["openvino.tools.ovc"] = None
     import openvino
 
     core = openvino.Core()
