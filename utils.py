@@ -27,6 +27,13 @@ def stand_in():
     return path if path.exists() else nextrow.make_stand_in(path, **sizes)
 
 
+def stand_in_of_steps():
+    """The same for the stand-in that has symbols and time steps."""
+    path = DATA / "stand-in-steps.parquet"
+    sizes = {"days": 150, "rows": 60_000, "signal": 3}
+    return path if path.exists() else nextrow.make_stand_in(path, protocol="batches", **sizes)
+
+
 def use_plot_style():
     """Make plots look like the report's."""
     import matplotlib
@@ -44,6 +51,7 @@ def train(model, **options):
     under models/ are named after the script.
     """
     from nextrow.datasets.schema import DataOptions
+    from nextrow.models.sequence.learners import SequenceLearner
     from nextrow.settings import override_pairs
 
     name, arguments = Path(sys.argv[0]).stem, sys.argv[1:]
@@ -51,6 +59,8 @@ def train(model, **options):
         print(sys.modules["__main__"].__doc__, inspect.getdoc(type(model)), sep="\n")
         return None
     data = arguments.pop(0) if arguments and not _is_setting(arguments[0]) else None
+    if data is None and isinstance(model, SequenceLearner):
+        data = stand_in_of_steps()
     try:
         options, overrides = {"out": MODELS / name} | options, {}
         for key, value in override_pairs(arguments).items():
