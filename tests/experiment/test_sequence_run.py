@@ -50,6 +50,9 @@ def test_a_gru_recovers_a_steady_signal_that_needs_memory_and_stays_frozen(state
     result = run(frame, tmp_path / "run", {"gru": {"kind": "gru", "state": state}})
     assert share_recovered(result, frame, truth) > 0.85
     assert result.bundle.updates is None
+    model = result.model("gru", fold=1)
+    assert model.targets("stop").index.equals(model.inputs("stop").index)
+    assert model.targets("stop").notna().all(axis=None)
     assert result.metrics["parity"]["max_score_diff"] < 1e-5
 
 
@@ -66,7 +69,7 @@ def drifting(tmp_path_factory):
 
 
 def test_the_folds_choose_whole_updates_for_a_curve_that_drifts(drifting):
-    result, frame, truth = drifting
+    result = drifting[0]
     online = result.record.online
     assert (online.used, online.kind) == (True, "steps and refits")
     assert online.gain > 1.5 * max(each.gain for each in online.tried if each.kind == "linear")

@@ -84,7 +84,9 @@ class TrainedModel:
     def targets(self, part: Part = "train") -> "pd.DataFrame":
         """What it was to predict for the same rows, with a column for each target."""
         rows = self._rows(part)
-        targets = self._inputs.examples(rows).targets
+        targets = self._inputs.examples(rows).targets[
+            self._inputs.seen_rows(rows).searchsorted(rows)
+        ]
         targets[np.isnan(self._store.resp[rows])] = np.nan
         return self._frame(targets, rows, None)
 
