@@ -7,7 +7,7 @@ feature can name one.
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -72,7 +72,7 @@ class ForwardReturns(Table):
         real = {name: kind for name, kind in wanted.items() if name not in self._labels}
         made, start = [name for name in wanted if name in self._labels], 0
         for batch in self._table._raw_batches(real or {self.columns[0]: None}):
-            labels = self._rows[made].slice(start, len(batch.lines)) if made else []
+            labels: Any = self._rows[made].slice(start, len(batch.lines)) if made else []
             start += len(batch.lines)
             yield batch._replace(frame=batch.frame.with_columns(labels) if real else labels)
 

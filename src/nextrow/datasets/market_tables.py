@@ -101,7 +101,9 @@ class _Reading:
         labels = table.require(schema.returns)
         weight = None if schema.weight == EQUAL_WEIGHTS else table.find(schema.weight)
         texts: dict[str, list[pl.Series]] = {name: [] for name in schema.categories}
-        wanted: dict[str, Any] = dict.fromkeys([*keys.columns.values(), *map(columns.get, texts)])
+        wanted: dict[str, Any] = dict.fromkeys(
+            [*keys.columns.values(), *(columns[n] for n in texts)]
+        )
         wanted |= dict.fromkeys([*labels, weight] if weight else labels, pl.Float64)
         is_plain = np.array([column not in wanted for column in columns.values()])
         line_parts = []

@@ -105,6 +105,7 @@ def play(
     *,
     timed: bool = True,
     learn_from: float = -np.inf,
+    with_frozen: bool = True,
 ) -> Played:
     """Answer whole steps, after warming on all earlier ones.
 
@@ -115,9 +116,12 @@ def play(
         which gives the same answers sooner.
     learn_from : day, optional
         Updates learn nothing from the rows of earlier days.
+    with_frozen : bool
+        Where whole models are updated, `frozen` takes a second pass. Without it, it is NaN there.
     """
     feeder, stream = Feeder(bundle, store), warmed(bundle, store, rows.start)
-    unlearned = bundle.frozen().new_stream(after=stream) if getattr(stream, "tutor", None) else None
+    is_twice = with_frozen and getattr(stream, "tutor", None)
+    unlearned = bundle.frozen().new_stream(after=stream) if is_twice else None
     if bundle.in_steps:
         parts = _steps(feeder, stream, store, rows, timed, learn_from)
     else:
@@ -148,10 +152,10 @@ def _steps(
     learn_from: float,
 ) -> Iterator[Played]:
     for step in each_step(store, rows) if timed else each_run(store, rows, stream.reads_labels):
-        inputs, weight = feeder.inputs(step.rows), store.weight[step.rows]
-        stream.is_learning, began = bool(inputs[1] >= learn_from), time.perf_counter()
+        (features, date, times, symbols), weight = feeder.inputs(step.rows), store.weight[step.rows]
+        stream.is_learning, began = bool(date >= learn_from), time.perf_counter()
         feeder.reveal(stream, step)
-        score = stream.step(*inputs, weight)
+        score = stream.step(features, date, times, symbols, weight)
         seconds = np.full(int(timed), time.perf_counter() - began)
         yield Played(score, score[:0], stream.frozen, seconds)
         if not timed or step.revealed is not None:

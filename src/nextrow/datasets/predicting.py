@@ -24,7 +24,8 @@ def predict_table(bundle: Bundle, data: Any, options: dict[str, Any]) -> Predict
     like = Schema.parse(bundle.schema, "the bundle's schema")
     store = open_store(data, DataOptions.parse(options, "the data options"), like)
     rows = slice(0, len(store))
-    played = play(bundle, store, rows, timed=False, learn_from=first_learning_day(bundle))
+    first_day = first_learning_day(bundle)
+    played = play(bundle, store, rows, timed=False, learn_from=first_day, with_frozen=False)
     table = store.key_frame(rows).with_columns(prediction=played.score)
     if bundle.decision.kind != "value":
         table = table.with_columns(action=played.answer)

@@ -1,7 +1,7 @@
 """Give each column of a table its role, from its name and the user's options."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -89,7 +89,13 @@ def find_roles(table: Table, options: DataOptions, like: Schema | None = None) -
     choice = with_inputs(table, options, usual, reserved, labels, weight)
 
     is_traded = not options.target and (not in_steps or (options.returns and not is_layout))
-    values = {"day": day, "weight": weight, "features": choice.features, "returns": labels, **keys}
+    values: dict[str, Any] = {
+        "day": day,
+        "weight": weight,
+        "features": choice.features,
+        "returns": labels,
+        **keys,
+    }
     values["purpose"] = options.purpose or ("trade" if is_traded else "predict")
     values |= {
         "in_steps": in_steps,

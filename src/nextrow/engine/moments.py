@@ -72,4 +72,4 @@ def _as_datetime(value: Any) -> dt.datetime:
         while value < 10**14:
             value *= 1000
         value = round(value)
-    return np.datetime64(value, "us").item()  # type: ignore[no-any-return]
+    return np.datetime64(value, "us").item()

@@ -73,7 +73,7 @@ class WaitingRows:
         while self._blocks:
             block = self._blocks[0]
             dates, times = block.facts[block.start : block.stop, : _TIME + 1].T
-            n = np.count_nonzero((dates < date) | ((dates == date) & (times <= until)))
+            n = int(np.count_nonzero((dates < date) | ((dates == date) & (times <= until))))
             taken = slice(block.start, block.start + n)
             block.start += n
             yield block.facts[taken], block.values[taken]
