@@ -77,7 +77,9 @@ def find_roles(table: Table, options: DataOptions, like: Schema | None = None) -
     labels = options.labels or _usual_labels(table)
     table.require(labels)
     weight = options.weight or "weight"
-    if not options.weight and not table.find(weight) and (options.labels or options.features):
+    # Only a competition's own layout must have its weight, where a misspelt one would be missed.
+    is_own_table = options.labels or options.features or not labels
+    if not options.weight and not table.find(weight) and is_own_table:
         weight = EQUAL_WEIGHTS
     _require_weight(table, weight)
     roles = [column_key(name) for name in (day, weight, *labels, *keys.values()) if name]
