@@ -192,7 +192,8 @@ def _assign_registers(operations: list[Operation], steps: list[int], lines: np.n
     """Write each line's registers, and count them. One is used again after its last reader."""
     last_reader = {source: node for node in steps for source in operations[node].sources}
     registers: dict[Value, int] = {}
-    free, n_registers = [], codes.UNREAD + codes.N_TARGETS
+    free: list[int] = []
+    n_registers = codes.UNREAD + codes.N_TARGETS
     for line, node in zip(lines, steps):
         sources = operations[node].sources
         line[codes.SOURCES : codes.SOURCES + len(sources)] = [registers[s] for s in sources]

@@ -82,7 +82,7 @@ def _sweep(typing_context, ordered, n_vectors, old, new):  # type: ignore[no-unt
 @kernel
 def _shift(ordered: Pointer, n: int, old: float, new: float) -> int:
     """The same by binary search, which moves only the values between the two."""
-    at_old = below = up_to = zero = np.int64(0)
+    at_old = below = up_to = zero = n - n
     n += 1  # the spare infinity ends each search
     while n > 1:
         half = n >> 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
@@ -30,15 +31,19 @@ class Columns(NamedTuple):
 
     @classmethod
     def of_matrix(cls, matrix: np.ndarray) -> Columns:
-        (down, across), size = matrix.strides, matrix.itemsize
-        layout = np.empty((matrix.shape[1], 3), np.int64)
-        layout[:, 0], layout[:, 1:] = across * np.arange(len(layout)), (down // size, size)
-        return cls(layout, matrix.ctypes.data)
+        return cls(_layout(matrix.shape[1], *matrix.strides, matrix.itemsize), matrix.ctypes.data)
 
     @classmethod
     def of_arrays(cls, arrays: Sequence[np.ndarray]) -> Columns:
         lines = [(a.ctypes.data, a.strides[0] // a.itemsize, a.itemsize) for a in arrays]
         return cls(np.array(lines, np.int64).reshape(-1, 3), 0)
+
+
+@lru_cache(maxsize=256)
+def _layout(width: int, down: int, across: int, size: int) -> np.ndarray:
+    return np.array([(j * across, down // size, size) for j in range(width)], np.int64).reshape(
+        -1, 3
+    )
 
 
 class FormulaRunner:
@@ -68,7 +73,8 @@ class FormulaRunner:
         A slot is a small whole number that stands for the row's symbol. Each key may be one number.
         """
         rows = np.asarray(rows)
-        rows = np.require(rows, np.float32 if rows.dtype == np.float32 else np.float64, "A")
+        if rows.dtype.char not in "fd" or not (rows.flags.aligned and rows.dtype.isnative):
+            rows = rows.astype(np.float64)
         if rows.ndim != 2 or rows.shape[1] != self.plan.n_inputs:
             raise NextrowError(f"expected rows of {self.plan.n_inputs} values, got {rows.shape}")
         keys = np.empty((3, len(rows)), np.int64)

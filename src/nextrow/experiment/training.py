@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import median_high
 from typing import Any, NamedTuple
 
-from nextrow.datasets.store import DayStore
+import numpy as np
+
 from nextrow.engine.errors import NextrowError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
@@ -19,6 +20,8 @@ from nextrow.execution.tasks import Call
 from nextrow.execution.workers import Workers
 from nextrow.experiment.preparation import Experiment
 from nextrow.experiment.time_budget import within_budget
+from nextrow.features.formulas import Formulas
+from nextrow.features.pipeline import columns_at_the_front
 from nextrow.models.ridge import Ridge
 from nextrow.progress import Report
 
@@ -81,10 +84,7 @@ class JobMaker:
     def for_baseline(self) -> "JobMaker | None":
         """For a ridge regression on the table's columns and any formulas, with no bundle."""
         experiment = self.experiment
-        if (
-            not experiment.config.baseline
-            or experiment.store.features.shape[1] > _MOST_BASELINE_FEATURES
-        ):
+        if not experiment.config.baseline or _n_features(experiment) > _MOST_BASELINE_FEATURES:
             return None
         ridge = Ridge(
             loss_weight="equal" if experiment.blender.decision.kind == "trade" else "weight"
@@ -95,9 +95,9 @@ class JobMaker:
 
 
 def train(maker: JobMaker, n_workers: int | None, backend: Backend) -> Trained:
-    config, store, by_fold = maker.experiment.config, maker.experiment.store, maker.by_fold()
+    config, by_fold = maker.experiment.config, maker.by_fold()
     jobs = [job for fold in reversed(by_fold) for job in fold]
-    with workers_for(store, len(jobs), n_workers, backend) as workers:
+    with workers_for(maker.experiment, len(jobs), n_workers, backend) as workers:
         if pending := [job for job in jobs if not job.is_done]:
             workers.expect(job.framework for job in pending)
             # While they start, load the engine here. A first run then compiles it only once.
@@ -121,8 +121,18 @@ def train(maker: JobMaker, n_workers: int | None, backend: Backend) -> Trained:
     return Trained(maker.experiment, by_fold, members, baseline)
 
 
-def workers_for(store: DayStore, n_jobs: int, n_workers: int | None, backend: Backend) -> Workers:
-    return open_workers(backend, n_workers, n_jobs, store.features.nbytes < _LARGE_BYTES)
+def workers_for(
+    experiment: Experiment, n_jobs: int, n_workers: int | None, backend: Backend
+) -> Workers:
+    n_bytes = 4 * len(experiment.store) * _n_features(experiment)
+    return open_workers(backend, n_workers, n_jobs, n_bytes < _LARGE_BYTES)
+
+
+def _n_features(experiment: Experiment) -> int:
+    """The table's and the formulas'."""
+    store, texts = experiment.store, experiment.config.formula_texts
+    formulas = [Formulas(formulas=texts)] if texts else []
+    return len(columns_at_the_front(formulas, store, np.arange(0)))
 
 
 def finish(jobs: Sequence[Job], workers: Workers, label: str | None = None) -> None:

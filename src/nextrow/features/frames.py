@@ -231,5 +231,5 @@ class _Computation:
 
 
 def _holds_float32(table: Table, columns: list[str]) -> bool:
-    first = columns and next(table.batches(dict.fromkeys(columns))).frame
-    return bool(columns) and set(first.dtypes) == {pl.Float32}
+    batches = table.batches(dict.fromkeys(columns))
+    return bool(columns) and set(next(batches).frame.dtypes) == {pl.Float32}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def each_part(program: Program, store: DayStore, rows: np.ndarray) -> Iterator[n
         return
     machine, end = Machine(Tables(program)), rows[-1] + 1 if len(rows) else 0
     for chunk, revealed in _runs(store, end, n_rows, machine.reads_labels):
-        inputs = [store.features[chunk], store.date[chunk]]
+        inputs: list[Any] = [store.features[chunk], store.date[chunk]]
         if revealed is not None:
             machine.show_labels(*labels_of(store, revealed)[:3])
         if store.schema.in_steps:

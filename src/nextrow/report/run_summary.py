@@ -8,9 +8,7 @@ from nextrow.report.run_record import Baseline, RunRecord, Selection, Spans, Upd
 
 def describe_baseline(baseline: Baseline, card: Card) -> str:
     linear, p_value = baseline.card, baseline.p_value
-    text = (
-        f"Ridge regression on the table's own columns has {card.title} {card.shown(linear.score)}."
-    )
+    text = f"Ridge regression on the given features has {card.title} {card.shown(linear.score)}."
     if card.score is None or linear.score is None:
         return text
     lead = (card.score - linear.score) * (1 if card.higher_is_better else -1)

@@ -150,7 +150,7 @@ def _check_models(experiment: Experiment, rows: slice, n_workers: int | None) ->
             for family in config.models
         }
         every_job = [job for three in jobs.values() for job in three]
-        with workers_for(store, len(every_job), n_workers, "local") as workers:
+        with workers_for(experiment, len(every_job), n_workers, "local") as workers:
             finish(every_job, workers, "Changing the models' future")
         answers = {
             f"the model {family}": [job.predictions("valid")[: cut - first_later] for job in three]

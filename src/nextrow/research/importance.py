@@ -63,7 +63,7 @@ def importance(
         for family in settings.models
     ]
     with locked(folder):
-        with workers_for(store, len(jobs), workers, "local") as pool:
+        with workers_for(experiment, len(jobs), workers, "local") as pool:
             finish(jobs, pool, "Training the last fold")
         members = [job.member() for job in jobs]
     blend, decision = experiment.blender.fit(fold.train), experiment.blender.decision

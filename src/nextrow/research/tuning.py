@@ -87,7 +87,7 @@ def tune(
     scorer = scorer if metric else replace(scorer, metric=scorer.metric.steadier)
     alone = replace(experiment, config=_alone(settings, family), scorer=scorer)
 
-    with locked(folder), workers_for(store, n_trials, workers, backend) as pool:
+    with locked(folder), workers_for(experiment, n_trials, workers, backend) as pool:
         objective = _Objective(alone, folder / JOBS, pool, family, space)
         start = objective.start()
         # With the start's scores in it, the key also changes with any code that moves them.
