@@ -74,7 +74,8 @@ def find_twins(
         views.append((_less_step_mean(views[0][0], sizes), _less_step_mean(views[0][1], sizes)))
     twins = []
     for x, y in views:
-        for i, j in np.argwhere(np.abs(_rough_correlations(x, y)) > _WORTH_A_LOOK):
+        some = slice(None, None, 1 + 3 * len(x) // _SAMPLE_ROWS)  # enough to pick the suspects
+        for i, j in np.argwhere(np.abs(_rough_correlations(x[some], y[some])) > _WORTH_A_LOOK):
             if (agreement := _agreement(x[:, i], y[:, j])) >= TOO_GOOD:
                 twins.append(Twin(feature_names[i], label_names[j], agreement))
     return sorted(twins, key=lambda twin: -twin.agreement)
