@@ -1,9 +1,10 @@
 """What a competition is made of."""
 
 import copy
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cached_property
 from typing import Any
 
@@ -128,9 +129,9 @@ class Competition:
         """Why this bundle could not be entered, if so."""
         options, kinds = self.options, (bundle.decision.kind, self.scoring.decision.kind)
         named = (*(options.features or ["*"]), *(options.inputs or ()), *options.labels)
-        patterns = [*map(column_key, self.sends or named)]
+        sent = re.compile("|".join(translate(column_key(name)) for name in self.sends or named))
         read = [*bundle.features, *(bundle.labels if bundle.reveal else ())]
-        if unsent := [n for n in read if not any(fnmatchcase(column_key(n), p) for p in patterns)]:
+        if unsent := [n for n in read if not sent.match(column_key(n))]:
             return f"the bundle reads {some_of(unsent)}, which {self.slug} will not send"
         if options.protocol and bundle.in_steps != (options.protocol == "batches"):
             return f"the bundle was not trained on {options.protocol}, which {self.slug} sends"

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections import defaultdict, deque
 from pathlib import Path
-from typing import Any, Callable, Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from .bundle import Bundle
 from .clock import Clock
 from .columns import ColumnPicker, category_codes
-from .moments import day_and_time, time_of
+from .moments import day_and_time
+from .step_frames import StepFrames
 
 
 class Start(NamedTuple):
@@ -110,9 +111,9 @@ class RowSession(Session):
     def _answer(self, rows: Any) -> np.ndarray:
         if not self._has_begun:
             self._take_over(rows)
-        step, shift = self._stream.step, self._day_shift
-        answers = [step(v[:-2], day_and_time(v[-2])[0] + shift, v[-1]) for v in self._pick(rows)]
-        return np.array(answers)
+        row = self._pick(rows)[0]
+        day = day_and_time(row[-2])[0] + self._day_shift
+        return np.array([self._stream.step(row[:-2], day, row[-1])])
 
     def _take_over(self, rows: Any) -> None:
         bundle, keys = self._bundle, [self._names["day"], self._names.get("weight", "weight")]
@@ -133,7 +134,9 @@ class StepSession(Session):
     def __init__(self, bundle: Bundle, *arguments: Any) -> None:
         super().__init__(bundle, *arguments)
         n_waited, unit = bundle.reveal or (1, "days")
-        self._pick = ColumnPicker(bundle.features, category_codes(bundle.schema))
+        # Kept here, so that a new symbol has one code whichever stream serves it.
+        self._symbols = self._stream.symbols
+        self._readers: dict[str | None, StepFrames] = {}
         self._wide = [bundle.features.index(name) for name in bundle.schema.get("wide", ())]
         self._by_step = unit == "steps"
         # The latest days or steps. The labels of the first are due before the next one.
@@ -152,50 +155,44 @@ class StepSession(Session):
         day : optional
             The day of those rows. By default, the one whose labels are due now.
         """
-        if not self._stream.reads_labels or not len(rows[labels.format(self._label)]):
+        if not self._stream.reads_labels:
             return
-        columns = [_numbers(rows[labels.format(name)]) for name in self._bundle.labels]
-        times, symbols = self._keys(rows, len(columns[0]))
-        moment = "due" if day is None else (day_and_time(day)[0], times[0] * self._by_step)
-        self._labels[moment].append((times, symbols, np.column_stack(columns)))
-
-    @property
-    def _label(self) -> str:
-        return self._bundle.labels[0]
+        values = self._reader(rows, labels).lags(rows)
+        if len(values):
+            moment = "due" if day is None else (day_and_time(day)[0], values[0, 0] * self._by_step)
+            self._labels[moment].append((values[:, 0], values[:, 1], values[:, 2:]))
 
     def _answer(self, rows: Any) -> np.ndarray:
-        days = rows[self._names["day"]]
-        day = day_and_time(next(iter(days)))[0]
-        times, symbols = self._keys(rows, len(days))
+        values = self._reader(rows, None).test(rows)
+        day, time = values[0, :2].tolist()
         if not self._has_begun:
-            self._take_over(day, times[0])
+            self._take_over(day, time)
         day += self._day_shift
-        name = self._names.get("weight")
-        is_weighted = self._bundle.schema.get("weight") != "1" and _has(rows, name)
-        weights = _numbers(rows[name]) if is_weighted else 1.0
-        self._show_labels(day, times[0])
-        self.score = self._stream.step(self._features(rows), day, times[0], symbols, weights)
+        weights = 1.0 if self._bundle.schema.get("weight") == "1" else values[:, 3]
+        self._show_labels(day, time)
+        features = self._as_stored(values[:, 4:])
+        self.score = self._stream.step(features, day, time, values[:, 2], weights)
         self.frozen = self._stream.frozen
         return self._bundle.decision.answers(self.score, weights)
 
-    def _features(self, rows: Any) -> np.ndarray:
+    def _reader(self, rows: Any, labels: str | None) -> StepFrames:
+        """For the test's frames, or for those whose labels are named in this way."""
+        if labels not in self._readers:
+            weight = self._names.get("weight", "1")
+            keys = {**self._names, "weight": weight if weight in rows else "1"}
+            names = [(labels or "").format(name) for name in self._bundle.labels]
+            self._readers[labels] = StepFrames(
+                {**self._bundle.schema, **keys}, names, self._symbols
+            )
+        return self._readers[labels]
+
+    def _as_stored(self, features: np.ndarray) -> np.ndarray:
         """With no more digits than training saw, since one more could cross a tree's split."""
-        given = np.asarray(self._pick(rows))
-        rounded = given.astype(np.float32)
+        rounded = features.astype(np.float32)
         if self._wide:
             rounded = rounded.astype(np.float64)
-            rounded[:, self._wide] = given[:, self._wide]
+            rounded[:, self._wide] = features[:, self._wide]
         return rounded
-
-    def _keys(self, rows: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        names, times, symbols = self._names, np.zeros(n_rows), np.zeros(n_rows, np.int64)
-        if "time" in names:
-            times = _each(time_of, rows[names["time"]])
-        elif _has(rows, names["day"]):
-            times = _each(lambda value: day_and_time(value)[1], rows[names["day"]])
-        if "symbol" in names:
-            symbols = self._stream.symbols(np.asarray(rows[names["symbol"]]))
-        return times, symbols
 
     def _take_over(self, day: float, time: float) -> None:
         self._begin(day)
@@ -229,25 +226,6 @@ class StepSession(Session):
 def new_session(bundle: Bundle, *arguments: Any) -> Session:
     """The arguments are those of `Session`."""
     return (StepSession if bundle.in_steps else RowSession)(bundle, *arguments)
-
-
-def _has(rows: Any, name: str | None) -> bool:
-    return name is not None and name in rows
-
-
-def _numbers(column: Any) -> np.ndarray:
-    if hasattr(column, "iloc"):
-        return column.to_numpy(np.float64, na_value=np.nan)
-    return np.asarray(column, np.float64)
-
-
-def _each(convert: Callable[[Any], float], column: Any) -> np.ndarray:
-    """A step has one time, and a day's labels few, so each is converted once."""
-    values = column.to_list() if hasattr(column, "to_list") else list(column)
-    if values.count(values[0]) == len(values):
-        return np.full(len(values), convert(values[0]), np.float64)
-    known = {value: convert(value) for value in set(values)}
-    return np.array([known[value] for value in values], np.float64)
 
 
 def _merged(parts: list[Any]) -> list[np.ndarray]:

@@ -57,6 +57,8 @@ class StepFrames:
         present, names, defaults = _columns(frame), {}, {}
         for role, usual in _USUAL.items():
             own = self._schema.get(role)
+            # A table whose days are called time_id has no time of that name.
+            usual = f"<{role}>" if usual in names.values() else usual
             names[role] = own if own and column_key(own) in present else usual
             if own in (None, "1"):
                 defaults[names[role]] = float(role == "weight")

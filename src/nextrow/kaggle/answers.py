@@ -31,14 +31,14 @@ def allowed(decision: Decision, values: np.ndarray, n_in_step: Any) -> tuple[np.
 
 
 def check_step(decision: Decision, values: np.ndarray, name: str, must_vary: bool) -> np.ndarray:
-    """A step's answers as a copy in floats."""
+    """A step's answers, as numbers."""
     if values.dtype.kind not in "fiub":
         for value in values:
             if not isinstance(value, Real | np.bool_):
                 raise ApiError(f"{name} holds {value!r}, and must hold numbers")
-    values = values.astype(np.float64)
     if decision.kind == "trade" and set(values.tolist()) <= {0, 1}:  # the quick way, for one row
         return values
+    values = np.asarray(values, np.float64)
     is_allowed, rule = allowed(decision, values, len(values))
     if not is_allowed.all():
         raise ApiError(f"the {name} is {values[is_allowed.argmin()]:g}, and must be {rule}")

@@ -40,8 +40,10 @@ class Gateway:
         self._started, startup = True, clock() - simulator.made_at
         if startup > _START_SECONDS:
             raise ApiError(f"starting took {startup:.0f} s, and the limit is {_START_SECONDS} s")
+        names: list[str] = []
         for i, frames in enumerate(simulator.calls()):
-            keys, began = self._keys_of(frames[0]), clock()
+            names = names if i else self._key_names(frames[0])
+            keys, began = {name: frames[0][name].to_numpy().copy() for name in names}, clock()
             answer = predict(*frames)
             ended = clock()
             try:
@@ -53,12 +55,12 @@ class Gateway:
             simulator.keep_time(ended - began)
         return simulator.finish()
 
-    def _keys_of(self, test: Any) -> dict[str, np.ndarray]:
+    def _key_names(self, test: Any) -> list[str]:
         """Those that the answer must repeat. Where a step is one line, Kaggle adds them itself."""
         form, schema = self._simulator.form, self._simulator.store.schema
-        if form.wide or form.keys == (schema.day,):
-            return {}
-        return {name: test[name].to_numpy().copy() for name in form.keys if name in test}
+        return (
+            [] if form.wide or form.keys == (schema.day,) else [k for k in form.keys if k in test]
+        )
 
     def _values(self, answer: Any, keys: dict[str, np.ndarray]) -> np.ndarray:
         simulator, step = self._simulator, self._simulator.step

@@ -93,12 +93,11 @@ class Simulator:
                 f"{self.store.name}: it lacks a column that {self.rules.slug} shows ({cause})"
             ) from None
 
-    def keep(self, values: np.ndarray) -> np.ndarray:
+    def keep(self, values: np.ndarray) -> None:
         """Check the latest step's answers, and keep a copy."""
         values = check_step(self._decision, values, self.answer_name, self.form.must_vary)
         if (start := self.step.start - self._rows.start) >= 0:
             self._answers[start : start + len(values)] = values
-        return values
 
     def keep_time(self, seconds: float) -> None:
         if self.step.start >= self._rows.start:
