@@ -29,6 +29,7 @@ def run_of(folder_of, tmp_path_factory, _own_cache):
         small = {"rounds": 10} if model["kind"] == "lightgbm" else {}
         config = {
             "models": {family: model | small | {"transforms": transforms}},
+            "formulas": competition.config.get("formulas", {}),
             "validation": {"n_folds": 1, "gap": 1},
             "online": {"use": "always", "half_lives": [10], "ridges": [100]},
             "baseline": False,

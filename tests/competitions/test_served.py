@@ -88,6 +88,11 @@ def test_a_run_leads_back_to_the_files_that_its_kernel_ships(run_of, folder_of):
     assert found.files.folder == folder_of("mitsui")
 
 
+def test_another_preset_still_sees_the_prices_through_formulas(folder_of):
+    config = set_up(folder_of("mitsui"), "quick", None, {}, {}).config
+    assert "move_5" in config.formulas
+
+
 def test_hull_sizes_its_position_out_of_fold(run_of):
     run = run_of("hull")
     assert run.holdout["action"].between(0, 2).all()

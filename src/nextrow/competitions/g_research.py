@@ -23,7 +23,6 @@ _FORMULAS = {
     "bar_range": "log(High / Low)",
     "activity": "log((1 + Count) / ts_mean(1 + Count, 60))",
 }
-_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS}]
 
 
 def read(files: Files) -> pl.DataFrame:
@@ -67,7 +66,8 @@ COMPETITION = Competition(
     metric="pearson",
     config={
         "validation": {"gap": 1},
-        "models": {"lightgbm": {"kind": "lightgbm", "rounds": 200, "transforms": _TRANSFORMS}},
+        "formulas": _FORMULAS,
+        "models": {"lightgbm": {"kind": "lightgbm", "rounds": 200}},
     },
     submission=Submission("submission.csv", ("row_id",), "Target"),
     api=IteratorApi(

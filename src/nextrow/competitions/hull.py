@@ -23,7 +23,6 @@ _FORMULAS = {
     "last_month": "ts_mean(lagged_forward_returns, 21)",
     "volatility": "ts_std(lagged_forward_returns, 21)",
 }
-_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS}]
 
 
 class AdjustedSharpe(Metric):
@@ -84,7 +83,7 @@ COMPETITION = Competition(
         "protocol": "batches",
     },
     metric=AdjustedSharpe(),
-    config={"models": {"ridge": {"kind": "ridge", "transforms": _TRANSFORMS}}},
+    config={"formulas": _FORMULAS, "models": {"ridge": {"kind": "ridge"}}},
     submission=Submission("submission.parquet", ("date_id",), "prediction"),
     api=GatewayApi(
         module="kaggle_evaluation.default_inference_server",

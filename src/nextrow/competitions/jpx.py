@@ -32,7 +32,6 @@ _FORMULAS = {
     "turnover": "cs_rank(Close * Volume)",
     "dividend": "fill(ExpectedDividend / Close, 0)",
 }
-_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS}]
 
 
 class SpreadSharpe(Metric):
@@ -99,7 +98,7 @@ COMPETITION = Competition(
         "protocol": "batches",
     },
     metric=SpreadSharpe(),
-    config={"models": {"ridge": {"kind": "ridge", "transforms": _TRANSFORMS}}},
+    config={"formulas": _FORMULAS, "models": {"ridge": {"kind": "ridge"}}},
     submission=Submission("submission.csv", ("Date", "SecuritiesCode"), "Rank"),
     api=IteratorApi(
         module="jpx_tokyo_market_prediction",

@@ -25,7 +25,6 @@ _FORMULAS = {
     **{f"move_{n}": f"delta(_spread, {n}) / _risk" for n in (1, 2, 5, 20)},
     "risk_rank": "cs_rank(_risk)",
 }
-_TRANSFORMS = [{"kind": "formulas", "formulas": _FORMULAS}]
 
 
 class RankSharpe(RankIC):
@@ -118,7 +117,7 @@ COMPETITION = Competition(
         "protocol": "batches",
     },
     metric=RankSharpe(),
-    config={"models": {"ridge": {"kind": "ridge", "transforms": _TRANSFORMS}}},
+    config={"formulas": _FORMULAS, "models": {"ridge": {"kind": "ridge"}}},
     submission=Submission("submission.parquet", ("date_id", "target"), wide=True, must_vary=True),
     api=GatewayApi(
         module="kaggle_evaluation.mitsui_inference_server",

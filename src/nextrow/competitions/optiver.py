@@ -18,14 +18,11 @@ _FEATURES = (
     "near_price", "bid_price", "bid_size", "ask_price", "ask_size", "wap",
 )  # fmt: skip
 _FORMULAS = {
-    "kind": "formulas",
-    "formulas": {
-        "auction": "auction()",
-        "book_lean": "(bid_size - ask_size) / (bid_size + ask_size)",
-        "lean_rank": "cs_rank(book_lean)",
-        "spread": "1e4 * (ask_price - bid_price)",
-        "own_move": "1e4 * (wap - cs_mean(wap))",
-    },
+    "auction": "auction()",
+    "book_lean": "(bid_size - ask_size) / (bid_size + ask_size)",
+    "lean_rank": "cs_rank(book_lean)",
+    "spread": "1e4 * (ask_price - bid_price)",
+    "own_move": "1e4 * (wap - cs_mean(wap))",
 }
 
 
@@ -74,9 +71,8 @@ COMPETITION = Competition(
     decision=Decision("centred"),
     config={
         "validation": {"gap": 1},
-        "models": {
-            "lightgbm": {"kind": "lightgbm", "rounds": 400, "transforms": [_FORMULAS, "ids"]}
-        },
+        "formulas": _FORMULAS,
+        "models": {"lightgbm": {"kind": "lightgbm", "rounds": 400, "transforms": ["ids"]}},
     },
     submission=Submission("submission.csv", ("row_id",), "target"),
     api=IteratorApi(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextrow.competitions.competition import Competition
 from nextrow.datasets.store import DayStore
 from nextrow.experiment.config import Condition, Config
 from nextrow.features.automatic import automatic_formulas
@@ -46,6 +47,19 @@ def with_automatic_features(
     }
     note = "The models also see formulas that suit this table; auto_features=false leaves them out."
     return config.model_copy(update={"models": models, "auto_features": False}), [note]
+
+
+def with_competitions_formulas(
+    config: Config, store: DayStore, competition: Competition | None
+) -> tuple[Config, list[str]]:
+    """Raw prices reach a model only through formulas, so a config with none gets the usual ones."""
+    if config.formulas or competition is None or not competition.config:
+        return config, []
+    formulas, hidden = competition.config.get("formulas"), store.schema.inputs_only
+    if not (formulas and set(competition.options.inputs or ()) & set(hidden)):
+        return config, []
+    note = f"The config has no formulas, so the models see those of {competition.slug}."
+    return config.model_copy(update={"formulas": dict(formulas)}), [note]
 
 
 def _suits_ranks(store: DayStore, metric: Metric) -> bool:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Union
 
 import tomli_w
 from pydantic import (
-    BeforeValidator,
     Field,
     InstanceOf,
     NonNegativeFloat,
@@ -16,7 +15,7 @@ from pydantic import (
 )
 
 from nextrow.competitions.competition import Competition
-from nextrow.competitions.registry import find_slug, starting_configs
+from nextrow.competitions.registry import starting_configs
 from nextrow.datasets.schema import DataOptions
 from nextrow.engine.errors import SettingsError
 from nextrow.features.busy import Busy
@@ -48,10 +47,6 @@ _FOLD_SIZES = (
     "validation.valid_days",
 )
 REFIT_ON_ALL_DAYS = {"validation.holdout_days": 0, "serve": "refit"}
-
-
-# A config file is no place for code, so only a command or a call may name a .py file.
-_built_in = BeforeValidator(lambda c: find_slug(c) if isinstance(c, str) else c)
 
 
 class FoldDays(Settings):
@@ -165,7 +160,7 @@ class Config(Settings):
     formulas: dict[str, str | OwnFeaturesInstance] = Field(default_factory=dict)
     metric: str | Annotated[InstanceOf[Metric], PlainSerializer(lambda m: m.name)] | None = None
     competition: (
-        Annotated[InstanceOf[Competition], _built_in, PlainSerializer(lambda c: c.slug)] | None
+        str | Annotated[InstanceOf[Competition], PlainSerializer(lambda c: c.slug)] | None
     ) = None
     task: Task | None = None
     loss: Literal["squared", "huber", "absolute"] | None = None

@@ -10,14 +10,18 @@ import numpy as np
 
 from nextrow.competitions.competition import Competition
 from nextrow.competitions.opening import identify, open_data
-from nextrow.competitions.registry import competition_metrics, find_competition
+from nextrow.competitions.registry import competition_metrics, find_competition, find_slug
 from nextrow.datasets.prepare import require_returns
 from nextrow.datasets.schema import DataOptions
 from nextrow.datasets.store import DayStore
 from nextrow.datasets.synthetic.stand_in import default_stand_in, expected_returns
 from nextrow.engine.errors import DataError, SettingsError
 from nextrow.execution.specs import Goal
-from nextrow.experiment.adapting import conditions_of, with_automatic_features
+from nextrow.experiment.adapting import (
+    conditions_of,
+    with_automatic_features,
+    with_competitions_formulas,
+)
 from nextrow.experiment.blending import Blender
 from nextrow.experiment.config import (
     DEFAULT_PRESET,
@@ -120,6 +124,7 @@ def _settled(
     metric = metric or find_metric(_USUAL_METRICS[store.schema.purpose])
     settings = load_config(preset, config, changes, conditions_of(store, metric))
     settings, notes = suited_to(settings, metric, store.schema)
+    settings, borrowed = with_competitions_formulas(settings, store, competition)
     settings, added = with_automatic_features(settings, store, metric)
     store.feature_places([settings.threshold_side] if settings.threshold_side else [])
     scorer = Scorer(store, metric, expected_returns(data, store))
@@ -129,7 +134,7 @@ def _settled(
     if settings.formulas:
         fit_pipeline(settings.features, store, np.r_[store.rows(*experiment.plan.refit)])
     _refuse_memory(experiment)
-    return noted(_without_idle_models(experiment), *notes, *added)
+    return noted(_without_idle_models(experiment), *notes, *borrowed, *added)
 
 
 def settings_of(config: ConfigSource, overrides: Overrides, options: Mapping[str, Any]) -> Config:
@@ -143,7 +148,11 @@ def open_for_formulas(data: Any, config: Config) -> tuple[DayStore, Competition 
     for transform in (t for name in config.models for t in config.learner(name).transforms):
         inputs += transform.raw_inputs
     options = config.data.model_copy(update={"inputs": tuple(dict.fromkeys(inputs)) or None})
-    store, competition = open_data(data, options, config.competition)
+    # A config file is no place for code, so only a command or a call may name a .py file.
+    named = config.competition
+    store, competition = open_data(
+        data, options, find_slug(named) if isinstance(named, str) else named
+    )
     require_returns(store, "training")
     return store, competition
 

@@ -29,7 +29,7 @@ class Env:
             )
         self._simulator, self._quiet = simulator, quiet
         self._used_frames: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._started = self._is_waiting = False
+        self._started = self._is_waiting = self._is_one_column = False
         self._own_seconds = 0.0
         self._given: tuple[Any, list[float]] | None = None
         # The sample submission's labels and keys, from before the kernel could change them.
@@ -70,7 +70,7 @@ class Env:
         self._is_waiting, self._own_seconds = False, simulator.clock() - began
 
     def _values(self, frame: pd.DataFrame) -> np.ndarray:
-        if len(self._columns) == 1:
+        if self._is_one_column:
             return frame.to_numpy().ravel()
         return frame[self._simulator.answer_name].to_numpy()
 
@@ -97,8 +97,11 @@ class Env:
         for frames in simulator.calls():
             sample = frames[-1]
             self._index, self._columns = sample.index, sample.columns
-            names = [k for k in simulator.form.keys if k in sample] if names is None else names
-            self._keys = {name: sample[name].to_numpy(copy=True) for name in names}
+            if names is None:
+                names = [name for name in simulator.form.keys if name in sample]
+                self._is_one_column = len(sample.columns) == 1
+            if names:
+                self._keys = {name: sample[name].to_numpy(copy=True) for name in names}
             self._is_waiting, began = True, simulator.clock()
             yield frames
             simulator.keep_time(simulator.clock() - began - self._own_seconds)
