@@ -10,23 +10,28 @@ from nextrow.metrics.metric import Metric
 
 # In a narrower step, a rank says too little.
 _LEAST_RANKED_ROWS = 10
+_LEAST_STEPS = 8
 
 
 def conditions_of(store: DayStore, metric: Metric) -> set[Condition]:
     """Which of a config's `when` tables apply.
 
-    "values" holds unless the answers are trades, "steps" if they also come in steps, and "ranks"
-    if only their order within a wide step counts. The others are for Jane Street's data of 2020.
+    "values" holds unless the answers are trades, "steps" if they also come in steps,
+    "intraday" if a day has many steps, and "ranks" if only their order within a wide step counts.
+    The others are for Jane Street's data of 2020.
     """
     names = {*store.schema.features, *store.schema.returns}
     is_2020 = names >= {*(f"feature_{j}" for j in range(130)), "resp", "resp_3", "resp_4"}
-    is_value = metric.decision.kind != "trade"
+    is_value, n_steps = metric.decision.kind != "trade", len(store.step_starts) - 1
     holds: dict[Condition, bool] = {
         "competition_columns": is_2020,
         "competition_days": is_2020 and np.array_equal(store.days, np.arange(500)),
         "competition_size": is_2020 and 3500 < len(store) / len(store.days) < 6000,
         "values": is_value,
         "steps": is_value and store.schema.in_steps,
+        "intraday": is_value
+        and store.schema.in_steps
+        and n_steps >= _LEAST_STEPS * len(store.days),
         "ranks": is_value and _suits_ranks(store, metric),
     }
     return {condition for condition, is_true in holds.items() if is_true}

@@ -35,8 +35,9 @@ PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets"
 DEFAULT_PRESET = "quick"
 
 Condition = Literal[
-    "competition_columns", "competition_days", "competition_size", "values", "steps", "ranks"
-]
+    "competition_columns", "competition_days", "competition_size",
+    "values", "steps", "intraday", "ranks",
+]  # fmt: skip
 OwnFeaturesInstance = Annotated[InstanceOf[OwnFeatures], PlainSerializer(lambda f: f.model_dump())]
 ConfigSource = Union["Config", Mapping[str, Any], PathLike, None]
 
