@@ -14,13 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from .activations import _exp
 from .dense import LANES
 from .jit import kernel
 
 CELLS = ("gru", "lstm")
 GRU, LSTM = range(2)
-_ONE, _TWO = np.float32(1), np.float32(2)
+_HALF, _ONE, _LIMIT = map(np.float32, [0.5, 1, 8])
+# Two polynomials in x², fitted so that x times their ratio is within 4e-7 of tanh(x).
+_ABOVE = tuple(map(np.float32, [1.5061692e-08, 2.1773163e-05, 0.003564151, 0.13438188, 0.99999994]))
+_BELOW = tuple(map(np.float32, [8.4536146e-07, 0.0003399171, 0.026135996, 0.46771508, 1.0]))
 
 
 def sizes(cell: int, n: int) -> tuple[int, int, int, int, int]:
@@ -36,13 +38,19 @@ sizes_in_kernel = kernel(sizes)
 
 @kernel
 def _tanh(x: Any) -> Any:
-    return _ONE - _TWO / (_exp(_TWO * x) + _ONE)
+    """Gates are a large part of a step's time, and this has half the work of an exponential."""
+    x = _LIMIT if x > _LIMIT else x
+    x = -_LIMIT if x < -_LIMIT else x
+    square, above, below = x * x, _ABOVE[0], _BELOW[0]
+    for power in range(1, len(_ABOVE)):
+        above, below = above * square + _ABOVE[power], below * square + _BELOW[power]
+    return x * above / below
 
 
 @kernel
 def _open_gates(given: np.ndarray, mixed: np.ndarray, gates: np.ndarray, n: int) -> None:
     for j in range(n):
-        gates[j] = _ONE / (_ONE + _exp(-given[j] - mixed[j]))
+        gates[j] = _HALF + _HALF * _tanh(_HALF * (given[j] + mixed[j]))
 
 
 @kernel

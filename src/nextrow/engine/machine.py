@@ -43,7 +43,7 @@ class Machine:
         self._memory = (
             *tables.constants,
             self.state,
-            np.zeros(tables.n_scratch),
+            aligned_zeros(tables.n_scratch, np.float64),
             np.zeros(tables.n_cursors, np.uint32),
         )
         self._work = aligned_zeros(BLOCK_ROWS * tables.stride, np.float32)

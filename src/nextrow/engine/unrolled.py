@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .cells import CELLS, cell_backward, cell_forward, sizes, sizes_in_kernel
-from .dense import TILE_ROWS, dense, pack_dense
+from .dense import LANES, TILE_ROWS, dense, pack_dense
 from .jit import entry_kernel
+from .lowering import aligned_copy
 from .recurrent import in_whole_tiles
 
 
@@ -42,10 +43,14 @@ class Unrolled:
         self._cell, self._weight, self._previous = CELLS.index(cell), weight, previous
         d_state, _, self._mixed, _, length = sizes(self._cell, weight.shape[1])
         self.states = np.empty((len(given), d_state), np.float32)
-        self._lines = np.empty((len(given) + TILE_ROWS, length), np.float32)
+        # On a cache line's start, so that no vector straddles two.
+        room = np.empty((len(given) + TILE_ROWS) * length + LANES, np.float32)
+        self._lines = room[-room.ctypes.data // 4 % LANES :][: len(room) - LANES].reshape(
+            -1, length
+        )
         self._starts = np.empty(len(given) + 1, np.int64)
         n_waves = _forward(
-            self._cell, weight.shape[1], *pack_dense(weight, bias, False), _plain(given), previous,
+            self._cell, weight.shape[1], *_packed(weight, bias), _plain(given), previous,
             _plain(first_states), self.states, self._lines.ravel(), self._starts,
         )  # fmt: skip
         self._starts = self._starts[: n_waves + 1]
@@ -58,12 +63,17 @@ class Unrolled:
         (d_gates, n), n_rows = self._weight.shape, len(self.states)
         d_given = np.empty((n_rows, d_gates), np.float32)
         _backward(
-            self._cell, n, *pack_dense(self._weight.T, np.zeros(n, np.float32), False),
+            self._cell, n, *_packed(self._weight.T, np.zeros(n, np.float32)),
             np.array(d_states, np.float32, order="C"), self._previous, self.states,
             self._lines.ravel(), self._starts, d_given,
         )  # fmt: skip
         lines = self._lines[:n_rows]
         return d_given, lines[:, self._mixed : self._mixed + d_gates], lines[:, :n]
+
+
+def _packed(weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    panels, terms = pack_dense(weight, bias, False)
+    return aligned_copy(panels), terms
 
 
 def _plain(values: np.ndarray) -> np.ndarray:
