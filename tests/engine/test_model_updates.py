@@ -139,6 +139,10 @@ def test_a_saved_bundle_and_a_stream_that_takes_over_make_the_same_updates(membe
     np.testing.assert_array_equal(served(second, range(4, 8)), expected[4:])
 
 
+def test_a_bundle_with_a_gru_needs_history(members):
+    assert [bundle_of([member]).remembers for member in members.values()] == [True, False]
+
+
 @pytest.mark.parametrize("wild", [np.nan, np.inf, 1e30])
 def test_wild_labels_do_no_lasting_harm(members, wild):
     def labels_of(day, labels):

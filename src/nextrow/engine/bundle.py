@@ -92,7 +92,10 @@ class Bundle:
     @property
     def remembers(self) -> bool:
         """Whether an answer may depend on other rows than its own."""
-        return any(node.is_stateful or node.needs_keys for node in self._nodes())
+        return any(
+            node.is_stateful or node.needs_keys or node.op in ("recurrent", "attention")
+            for node in self._nodes()
+        )
 
     @property
     def threshold(self) -> float:
