@@ -112,7 +112,7 @@ def openvino_call(bundle):
 
     core = openvino.Core()
     model = core.read_model(io.BytesIO(onnx_graph(bundle).SerializeToString()))
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 0}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda row: request.infer(row[None], share_inputs=True, share_outputs=True)[0]
 

@@ -101,6 +101,17 @@ def test_the_keys_alone_describe_the_table_and_the_folds_become_members(panel):
     assert predicted["action"].tolist() == places.tolist()
 
 
+def test_a_model_may_read_the_symbol_and_the_time(panel):
+    panel = panel.assign(minute=panel["day"] % 3, day=panel["day"] // 3)
+    labels = panel["y"] + 9 * panel["ticker"].isin([*"BF"]) + 5 * panel["minute"]
+    inputs = panel[["ticker", "x", "minute"]].astype({"ticker": "category"})
+    model = lightgbm.LGBMRegressor(**SMALL).fit(inputs, labels)
+    bundle = nextrow.make_bundle({"mine": model}, list(inputs), data=panel, time="minute", **KEYS)
+    some = panel["ticker"] != "A"
+    predicted = bundle.predict(panel[some])["prediction"]
+    np.testing.assert_allclose(predicted, model.predict(inputs[some]), atol=1e-5)
+
+
 class Wayward(torch.nn.Module):
     def __init__(self, function):
         super().__init__()

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from nextrow import NextrowError, UnsupportedModelError, compile_model
+from nextrow.engine.forest import pack_forest
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 5)).round(1)
@@ -47,6 +48,15 @@ def test_an_early_stopped_classifier_on_named_columns(loss, cuts):
     np.testing.assert_allclose(
         compiled.predict_proba(shuffled), model.predict_proba(frame), 0, 1e-6
     )
+
+
+def test_symmetric_trees_of_several_depths_are_not_walked():
+    parts = [catboost.CatBoost(QUIET | {"depth": depth}).fit(X, Y) for depth in (1, 5, 3)]
+    model = catboost.sum_models(parts, [1, -2, 0.5])
+    compiled, rows = compile_model(model), hard_rows(parts[1])
+    np.testing.assert_allclose(compiled.predict(rows), model.predict(rows), 1e-5, 1e-6)
+    n_levels = pack_forest(compiled.program.nodes[-1].arrays, 5)[0][0]
+    assert n_levels == 5
 
 
 def test_a_bare_model_from_a_file_gives_raw_values():

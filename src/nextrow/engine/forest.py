@@ -16,6 +16,7 @@ from .jit import kernel
 MISSING_GOES_LEFT = 1
 ZERO_IS_MISSING = 2
 _N_READINGS = 4
+_MOST_SYMMETRIC_LEVELS = 10
 ZERO_LIMIT = float(np.float32(1e-35))
 
 FOREST_ARRAYS = {
@@ -49,14 +50,66 @@ def is_sound_forest(arrays: Mapping[str, np.ndarray], d_in: int) -> bool:
 def pack_forest(arrays: Mapping[str, np.ndarray], d_in: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the integers and the doubles that `forest` reads."""
     left, feature, missing, value, roots, n_trees, base = (arrays[name] for name in FOREST_ARRAYS)
-    header = [len(left), len(roots), missing.max(initial=0) >= ZERO_IS_MISSING]
-    links = np.column_stack([missing * d_in + feature, left]).ravel()
-    return np.concatenate([header, n_trees, roots, links]), np.concatenate([base, value])
+    header = [0, len(roots), missing.max(initial=0) >= ZERO_IS_MISSING]
+    reading = missing * d_in + feature
+    levels = _symmetric_levels(left, reading, value, roots)
+    if levels is None:
+        links = np.column_stack([reading, left]).ravel()
+        return np.concatenate([header, n_trees, roots, links]), np.concatenate([base, value])
+    tests, leaves = levels
+    header[0] = len(tests)
+    integers = np.concatenate([header, n_trees, reading[tests].ravel()])
+    return integers, np.concatenate([base, value[tests].ravel(), value[leaves].ravel()])
+
+
+def _symmetric_levels(
+    left: np.ndarray, reading: np.ndarray, value: np.ndarray, roots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """If each level of each tree asks one question, as in CatBoost: a node of each, and the leaves.
+
+    A tree that ends early has its leaves repeated, so that its later answers change nothing.
+    """
+    nodes, tests = roots[:, None], []
+    while left[nodes].any():
+        first, is_split = nodes[:, :1], left[nodes] != 0
+        is_alike = (reading[nodes] == reading[first]) & (value[nodes] == value[first])
+        is_even = np.where(is_split[:, :1], is_split & is_alike, ~is_split).all()
+        if not is_even or len(tests) == _MOST_SYMMETRIC_LEVELS:
+            return None
+        tests.append(nodes[:, 0])
+        sides = [np.where(is_split, left[nodes] + side, nodes) for side in (0, 1)]
+        nodes = np.stack(sides, axis=-1).reshape(len(roots), -1)
+    return (np.array(tests), nodes) if tests else None
 
 
 def forest_scratch(arrays: Mapping[str, np.ndarray], d_in: int) -> tuple[int, int]:
     """How many doubles and how many integers the kernel needs to work in."""
     return _N_READINGS * d_in, 3 * len(arrays["roots"])
+
+
+@kernel
+def _symmetric_sums(
+    integers: np.ndarray,
+    values: np.ndarray,
+    readings: np.ndarray,
+    leaves: np.ndarray,
+    base: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each level's answer is one bit of the leaf's number, so no tree is walked at all."""
+    n_levels, n_roots, tests = integers[0], len(leaves), integers[3 + len(out) :]
+    for tree in range(n_roots):
+        leaves[tree] = tree
+    for _ in range(n_levels):
+        for tree in range(n_roots):
+            goes_right = not readings[tests[tree]] <= values[tree]
+            leaves[tree] = 2 * leaves[tree] + goes_right
+        tests, values = tests[n_roots:], values[n_roots:]
+    for output in range(len(out)):
+        n_trees, total = integers[3 + output], base[output]
+        for tree in range(n_trees):
+            total += values[leaves[tree]]
+        out[output], leaves = total, leaves[n_trees:]
 
 
 @kernel
@@ -82,6 +135,10 @@ def forest(
             zero = abs(readings[j]) <= ZERO_LIMIT
             readings[2 * d_in + j] = np.nan if zero else readings[j]
             readings[3 * d_in + j] = -np.inf if zero else going_left[j]
+
+    if integers[0]:
+        _symmetric_sums(integers, value, readings, cursors[:n_roots], doubles, out)
+        return
 
     # All trees step together, so that no step waits for the one before it or for a branch.
     # Unsigned indices spare numba's test for negative ones.

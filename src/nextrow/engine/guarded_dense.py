@@ -26,7 +26,7 @@ def pack_guarded_dense(
 @kernel
 def _is_long(x: np.ndarray, n: int, inverse_length: Any) -> bool:
     """It counts in millionths of the squared length, since a sum of floats is not vectorised."""
-    total = 0
+    total: Any = 0
     for j in range(n):
         share = x[j] * inverse_length
         part = share * share * _WHOLE

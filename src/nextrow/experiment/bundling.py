@@ -7,17 +7,25 @@ from typing import Any
 import numpy as np
 
 from nextrow.competitions.competition import Competition
-from nextrow.competitions.opening import open_data
+from nextrow.competitions.opening import identify, open_data
 from nextrow.competitions.registry import CompetitionSource, competition_metrics, find_competition
 from nextrow.datasets.bundles import Bundle
 from nextrow.datasets.schema import EQUAL_WEIGHTS, DataOptions, Schema
-from nextrow.engine.columns import ColumnPicker, category_codes, some_of
+from nextrow.engine.columns import (
+    SYMBOL_ID,
+    TIME_ID,
+    ColumnPicker,
+    category_codes,
+    column_key,
+    some_of,
+)
 from nextrow.engine.decision import Decision
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.errors import NextrowError, SettingsError
 from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.optimise import use_int16
+from nextrow.engine.program import INPUT, Program
 from nextrow.experiment.preparation import _USUAL_METRICS as USUAL_METRICS
 from nextrow.io.files import PathLike, replacing
 from nextrow.metrics.metric import Metric
@@ -55,6 +63,7 @@ def make_bundle(
         `compile_model` takes, any other estimator, or a function of (n, n_features) rows.
     features : names, optional
         What a row holds, in the order that the models expect. By default, those of `data`.
+        They may include the time and the symbol.
     out : path, optional
         A folder to save it in.
     data : path, data frame or DayStore, optional
@@ -99,19 +108,31 @@ def make_bundle(
         metric or (found.scoring if found else USUAL_METRICS[schema.purpose]), competition_metrics()
     )
     decision = _decision(decision, metric, threshold)
-    features, texts = list(schema.features), {k: list(v) for k, v in schema.categories.items()}
+    features = list(features or schema.features)
+    keys, texts = _key_places(features, schema), _texts(features, schema)
     readings = _readings(models, features, texts)
     for reading in readings.values():
         for name, labels in texts_of(reading).items():
             texts[name] = list(dict.fromkeys([*texts.get(name, ()), *labels]))
     is_trade = decision.kind == "trade"
     # The models know the features as they are, so no offset is taken off.
-    changes = {"categories": texts, "offsets": {}, "purpose": "trade" if is_trade else "predict"}
+    stored = {
+        own: texts[name] for name, own in _own_names(features, schema).items() if name in texts
+    }
+    changes: dict[str, Any] = {
+        "categories": stored,
+        "offsets": {},
+        "purpose": "trade" if is_trade else "predict",
+    }
+    for j, is_symbol in keys.items():
+        changes |= {"symbols": texts.get(features[j], ())} if is_symbol else {}
     layout = Schema.parse(schema.model_dump() | changes, "the schema").model_dump()
 
     rows = np.random.default_rng(0).random((256, len(features)))
     if sample is not None:
-        rows = np.asarray(ColumnPicker(features, category_codes(layout))(sample), float)
+        rows = np.asarray(
+            ColumnPicker(features, category_codes({"categories": texts}))(sample), float
+        )
     members = []
     for (family, i), reading in readings.items():
         transforms, program = inputs_program(reading, features, texts, fill), reading.program
@@ -129,10 +150,11 @@ def make_bundle(
             )
         if sample is not None and not schema.in_steps:
             program = use_int16(program, inputs, 1 if is_trade else float(np.abs(outputs).mean()))
+        transforms = _after_keys(transforms, keys) if keys else transforms
         members.append(Member(f"{family}, model {i}", family, transforms, program))
 
     blend = Blend(keep, weights=None if weights is None else dict(weights))
-    slug = found and found.slug
+    slug = found.slug if found else None
     bundle = Bundle(
         members,
         blend,
@@ -152,28 +174,75 @@ def _layout(
     data: Any, features: Sequence[str] | None, options: dict[str, Any], named: CompetitionSource
 ) -> tuple[Schema, Competition | None]:
     """The table's schema, with the features in the order that they were given."""
+    given = DataOptions.parse(options, "the options")
+    found = None if named is None else find_competition(named)
     if data is not None:
-        chosen = {} if features is None else {"features": list(features)}
-        store, found = open_data(data, DataOptions.parse(options | chosen, "the options"), named)
-        schema = store.schema
-        names = [schema.features[j] for j in store.feature_places(chosen.get("features", ()))]
-        return schema.model_copy(update={"features": tuple(names) or schema.features}), found
+        found = identify(data, given, found)
+    whole = (
+        found.options.model_copy(update=given.model_dump(exclude_unset=True)) if found else given
+    )
+    # A model may read the time and the symbol, which a bundle is given apart from the features.
+    keys = {column_key(name) for name in (whole.time or TIME_ID, whole.symbol or SYMBOL_ID)}
+    values_only = tuple(name for name in features or () if column_key(name) not in keys)
+    if data is not None:
+        store, found = open_data(
+            data, given.changed({"features": values_only} if features else {}), found
+        )
+        names = tuple(store.schema.features[j] for j in store.feature_places(values_only))
+        return store.schema.model_copy(update={"features": names or store.schema.features}), found
     if features is None:
         raise SettingsError("give the features' names, or the data that the models were trained on")
-    found = None if named is None else find_competition(named)
-    given = DataOptions.parse(options, "the options")
-    if found:
-        given = found.options.model_copy(update=given.model_dump(exclude_unset=True))
+    given = whole
     has_steps = bool(given.symbol or given.time)
     in_steps = given.protocol == "batches" if given.protocol else has_steps
     values = given.model_dump(include={"day", "time", "symbol", "id", "weight"}, exclude_none=True)
-    values |= {"features": tuple(features), "in_steps": in_steps, "reveal": None}
+    values |= {
+        "features": values_only if in_steps else tuple(features),
+        "in_steps": in_steps,
+        "reveal": None,
+    }
     values["purpose"] = given.purpose or ("predict" if given.target else "trade")
     if given.target:
         values = {"weight": EQUAL_WEIGHTS} | values
     if given.labels:
         values["returns"] = given.labels
     return Schema.parse(values, "the options"), found
+
+
+def _key_places(features: list[str], schema: Schema) -> dict[int, int]:
+    """For the place of each feature that is a key: 0 for the time, and 1 for the symbol."""
+    keys = [
+        column_key(name) if name and schema.in_steps else None
+        for name in (schema.time, schema.symbol)
+    ]
+    return {j: keys.index(key) for j, key in enumerate(map(column_key, features)) if key in keys}
+
+
+def _own_names(features: list[str], schema: Schema) -> dict[str, str]:
+    """What the schema calls each feature that is no key."""
+    keys = _key_places(features, schema)
+    names = [name for j, name in enumerate(features) if j not in keys]
+    if len(names) != len(schema.features):
+        raise SettingsError(f"{TIME_ID} and {SYMBOL_ID} can be features only where they are keys")
+    return dict(zip(names, schema.features, strict=True))
+
+
+def _texts(features: list[str], schema: Schema) -> dict[str, list[str]]:
+    known = {name: schema.categories.get(own) for name, own in _own_names(features, schema).items()}
+    known |= {
+        features[j]: schema.symbols for j, key in _key_places(features, schema).items() if key
+    }
+    return {name: list(labels) for name, labels in known.items() if labels}
+
+
+def _after_keys(transforms: Program, keys: dict[int, int]) -> Program:
+    """The same transforms for a row that lacks the keys, which come from the step."""
+    program = Program(transforms.d_in - len(keys))
+    values = iter(range(program.d_in))
+    order = [program.d_in + keys[j] if j in keys else next(values) for j in range(transforms.d_in)]
+    row = program.take(order, program.add("concat", INPUT, program.add("ids", INPUT)))
+    program.attach(transforms, row)
+    return program
 
 
 def _decision(given: Decision | None, metric: Metric, threshold: float | None) -> Decision:

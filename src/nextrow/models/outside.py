@@ -77,7 +77,7 @@ def inputs_program(
     for j, labels in reading.labels.items():
         known = texts.get(reading.names[j])
         values = labels if known is None else [known.index(str(x).strip()) for x in labels]
-        parts.append(_codes(program, program.take([places[j]]), np.float32(values)))
+        parts.append(_codes(program, program.take([places[j]]), np.array(values, np.float32)))
         places[j] = len(features) + len(parts) - 2
     if places != list(range(len(features))):
         program.take(places, program.add("concat", *parts) if reading.labels else row)
@@ -112,6 +112,7 @@ def _codes(program: Program, source: int, values: np.ndarray) -> int:
 
 def _left_to_its_library(model: Any, features: list[str], texts: Texts) -> Reading:
     library, names = library_of(model), features
+    served: Any
     if library == "torch":
         from nextrow.models.export.torch_modules import first_output_of
 

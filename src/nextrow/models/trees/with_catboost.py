@@ -169,7 +169,7 @@ class _Objective:
         self._objective = objective
 
     def calc_ders_range(self, outputs: Any, targets: Any, weights: Any) -> Any:
-        arrays = (None if v is None else np.array(v) for v in (targets, outputs, weights))
+        arrays: Any = (None if v is None else np.array(v) for v in (targets, outputs, weights))
         return (-np.column_stack(weighted_derivatives(self._objective, *arrays))).tolist()
 
 

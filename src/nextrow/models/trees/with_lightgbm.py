@@ -139,6 +139,6 @@ def _binned(rows: Examples, params: dict[str, Any], categories: Any) -> Any:
     binned = _last_binned[key.hexdigest()]
     # Training leaves its parameters on the data set, from where the next booster would take them.
     binned.params = dataset.params | {
-        name: value for name, value in binned.params.items() if name == "categorical_column"
+        name: value for name, value in (binned.params or {}).items() if name == "categorical_column"
     }
     return binned
