@@ -26,7 +26,7 @@ from nextrow.engine.lowering import Tables
 from nextrow.engine.machine import Machine
 from nextrow.engine.optimise import use_int16
 from nextrow.engine.program import INPUT, Program
-from nextrow.experiment.preparation import _USUAL_METRICS as USUAL_METRICS
+from nextrow.experiment.preparation import USUAL_METRICS
 from nextrow.io.files import PathLike, replacing
 from nextrow.metrics.metric import Metric
 from nextrow.metrics.registry import find_metric

@@ -42,7 +42,7 @@ from nextrow.settings import Overrides, override_pairs
 from nextrow.user_code import trusting
 
 _N_TRIAL_ROWS = 1000
-_USUAL_METRICS = {"trade": "utility", "predict": "r2"}
+USUAL_METRICS = {"trade": "utility", "predict": "r2"}
 # Arguments of the commands that are keys of the config, and not of its `data`.
 _CONFIG_OPTIONS = (
     "metric",
@@ -121,7 +121,7 @@ def _settled(
     store, competition = open_for_formulas(data, settings)
     if competition and (metric is None or metric.name == competition.scoring.name):
         metric = competition.scoring
-    metric = metric or find_metric(_USUAL_METRICS[store.schema.purpose])
+    metric = metric or find_metric(USUAL_METRICS[store.schema.purpose])
     settings = load_config(preset, config, changes, conditions_of(store, metric))
     settings, notes = suited_to(settings, metric, store.schema)
     settings, borrowed = with_competitions_formulas(settings, store, competition)
