@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import nextrow
 from nextrow.execution import checkpoints
 from nextrow.execution.checkpoints import DiskCheckpoint
 from nextrow.io.files import digest
@@ -50,3 +51,23 @@ def test_a_damaged_checkpoint_or_one_of_edited_code_is_not_used(tmp_path, monkey
     (file,) = (tmp_path / "saved").iterdir()
     file.write_bytes(file.read_bytes().replace(np.ones(9).tobytes(), bytes(72), 1))
     assert checkpoint.load() is None
+
+
+def test_a_run_that_is_cut_short_resumes_its_job_and_clears_up(narrow, monkeypatch):
+    net = nextrow.ResidualMLP(width=4, n_blocks=1, epochs=3)
+    config = {"models": {"net": net}, "validation": {"n_folds": 1}, "serve": "folds"}
+    config |= {"bundle": False, "baseline": False}
+
+    def cut_short(self, epoch):
+        if epoch >= 2:
+            raise KeyboardInterrupt
+        return 1e-3
+
+    with monkeypatch.context() as patch:
+        patch.setattr(nextrow.ResidualMLP, "learning_rate_at", cut_short)
+        with pytest.raises(KeyboardInterrupt):
+            nextrow.run(narrow, out="run", config=config, workers=0)
+    run = nextrow.run(narrow, out="run", config=config, workers=0)
+    assert run.model().log == "Resuming after epoch 2\n"
+    assert len(run.model().curves.stop) == 3
+    assert not [*run.folder.rglob("*.resume")]

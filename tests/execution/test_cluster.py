@@ -34,6 +34,7 @@ def test_results_equal_local_ones_even_after_a_worker_is_killed(address, narrow)
 
     class KilledOnce(nextrow.LightGBM):
         def fit(self, training):
+            print("fitting")
             if training.stop and not victim.exists():
                 victim.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -45,6 +46,8 @@ def test_results_equal_local_ones_even_after_a_worker_is_killed(address, narrow)
 
     on_ray, local = run(KilledOnce, backend=nextrow.Ray(address=address)), run(nextrow.LightGBM)
     assert victim.exists()
+    assert on_ray.model(fold=1).log.count("fitting") in (1, 2)
+    assert on_ray.model().native.num_trees() == local.model().rounds
     pd.testing.assert_frame_equal(on_ray.holdout, local.holdout, check_exact=True)
     pd.testing.assert_frame_equal(on_ray.out_of_fold, local.out_of_fold, check_exact=True)
 
