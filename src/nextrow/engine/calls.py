@@ -58,6 +58,9 @@ class Call:
     least_rows = 0
     state: Any = None
 
+    def __init__(self, d_in: int, **values: Any) -> None:
+        pass
+
     @staticmethod
     def width(d_in: int, values: dict[str, Any]) -> int:
         """The number of its outputs, or 0 if the values, which may come from a file, do not fit."""

@@ -49,8 +49,9 @@ class TrainedModel:
         has_holdout: bool,
         trust_code: bool,
     ) -> None:
+        losses = facts.train_loss, facts.stop_loss
         self.name, self.rounds = facts.name, facts.rounds
-        self.curves = Curves(facts.train_loss, facts.stop_loss)
+        self.curves = Curves(*(np.array(each, float).tolist() for each in losses))
         self._folder, self._find_store = folder, store
         self._has_holdout, self._trust_code = has_holdout, trust_code
 

@@ -65,7 +65,8 @@ class Examples(NamedTuple):
         return RowKeys(self.day, self.step, self.symbol)
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return self._make(None if column is None else column.take(rows, axis=0) for column in self)
+        columns: Any = (None if column is None else column.take(rows, axis=0) for column in self)
+        return Examples(*columns)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def _served(outputs: Any) -> Any:
 
 
 def _counted(budget: MemoryBudget, create: Any, **options: Any) -> Any:
-    shape = options.get("shape") or ()
+    shape = list(options.get("shape") or ())
     budget.add(shape, shape[-1] if options.get("name") == "kernel" else 0)
     return create(**options)
 

@@ -50,7 +50,7 @@ def _carry(partial: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def _gain(y: float, slope: float, boost: float) -> float:
+def _gain(y: float, slope: float, boost: float) -> Any:
     """The derivative of an output by its normalised value. Only a dropped one is zero."""
     gain = boost if y > 0 else boost * slope
     return gain if y != 0 else np.float32(0)
