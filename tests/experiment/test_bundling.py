@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import nextrow
 from nextrow import NextrowError
+from nextrow.models.pickling import packages_named_in
 
 FEATURES = ["feature_39", "feature_7", "feature_5"]
 
@@ -81,6 +82,7 @@ def test_a_model_of_a_panel_with_categories_predicts_what_it_does_itself(panel, 
     nextrow.make_bundle({"mine": model}, out="mine", data=panel, **KEYS)
     bundle = nextrow.load_bundle("mine", trust_code=bool(libraries))
     assert (bundle.in_steps, bundle.metric, bundle.members[0].libraries) == (True, "r2", libraries)
+    assert "nextrow" not in packages_named_in(bundle.members[0].model)
     predicted = bundle.predict(panel[200:].drop(columns="y"))
     np.testing.assert_allclose(predicted["prediction"], model.predict(inputs[200:]), atol=1e-5)
     assert predicted["ticker"].tolist() == panel["ticker"][200:].tolist()

@@ -5,7 +5,7 @@ import pickletools
 import re
 import sys
 from contextlib import ExitStack
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -58,12 +58,24 @@ class _Pickler(cloudpickle.Pickler):
         if "keras" in sys.modules and isinstance(value, sys.modules["keras"].Model):
             classes = {type(layer).__name__: type(layer) for layer in value._flatten_layers()}
             return _keras_model, (classes, *value.__reduce__())
-        reduced = super().reducer_override(value)
+        reduced = super().reducer_override(_without_its_home(value))
         if isinstance(reduced, tuple) and reduced[0].__name__ == "_make_skeleton_class":
             # With its tracking number, loading would overwrite the methods of the user's own class.
             make, (*description, _, extra), *rest = reduced
             return make, (*description, None, extra), *rest
         return reduced
+
+
+def _without_its_home(value: Any) -> Any:
+    """Our own closures go by value and need no nextrow, so they must not seem to come from it."""
+    is_closure = isinstance(value, FunctionType) and "<locals>" in value.__qualname__
+    if not is_closure or not str(value.__module__).startswith("nextrow."):
+        return value
+    names = {name: found for name, found in value.__globals__.items() if name[:2] != "__"}
+    names["__name__"] = "__main__"
+    copy = FunctionType(value.__code__, names, None, value.__defaults__, value.__closure__)
+    copy.__kwdefaults__ = value.__kwdefaults__
+    return copy
 
 
 def _keras_model(classes: dict[str, type], load: Any, arguments: tuple[Any, ...]) -> Any:
