@@ -13,7 +13,7 @@ from nextrow.experiment.runs import HOLDOUT, OUT_OF_FOLD
 from nextrow.experiment.scoring import Answers, Scorer
 from nextrow.features.targets import Task
 from nextrow.report.latency import Latency, TimeLimit
-from nextrow.report.run_page import Shown
+from nextrow.report.run_page import Headline
 from nextrow.report.run_record import FORMAT_VERSION, OutsideParts, Parity, RunRecord
 
 
@@ -81,12 +81,12 @@ class Evaluation:
             **more,
         )
 
-    def shown(self) -> Shown:
+    def shown(self) -> Headline:
         scorer, service = self.scorer, self.service
         if not self.has_holdout:
-            return Shown(scorer.metric, scorer.scored(self.out_of_fold), None, service.seconds)
+            return Headline(scorer.metric, scorer.scored(self.out_of_fold), None, service.seconds)
         frozen = scorer.scored(service.frozen) if service.frozen else None
-        return Shown(scorer.metric, scorer.scored(service.answers), frozen, service.seconds)
+        return Headline(scorer.metric, scorer.scored(service.answers), frozen, service.seconds)
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {name: self.scorer.table(answers) for name, answers in self._judged().items()}

@@ -10,7 +10,7 @@ from nextrow.datasets.long_labels import find_overlaps
 from nextrow.datasets.store import DayStore
 from nextrow.experiment.scoring import Answers, Scorer
 from nextrow.metrics import breakdowns
-from nextrow.metrics.portfolio import Backtest, PortfolioTerms, long_short
+from nextrow.metrics.portfolio import LongShort, PortfolioTerms, long_short
 from nextrow.metrics.scored import Scored
 from nextrow.report.run_record import Signal
 from nextrow.report.signal_page import SignalView
@@ -60,7 +60,7 @@ def signal_of(
 
 def _backtest(
     store: DayStore, rows: Scored, symbol: np.ndarray, terms: PortfolioTerms
-) -> Backtest | None:
+) -> LongShort | None:
     """Only where the label is a return."""
     schema, label = store.schema, store.schema.returns[0]
     if schema.kind == "prices" or _MADE_RETURN.match(label):

@@ -80,7 +80,7 @@ class Portfolio(Record):
         )
 
 
-class Backtest(NamedTuple):
+class LongShort(NamedTuple):
     """The figures, and each day's return behind them."""
 
     portfolio: Portfolio
@@ -91,7 +91,7 @@ class Backtest(NamedTuple):
 
 def long_short(
     rows: Scored, symbol: np.ndarray, held_steps: int, terms: PortfolioTerms
-) -> Backtest | None:
+) -> LongShort | None:
     """Rows of weight zero cannot be held. None if nothing is ever traded."""
     columns = {"day": rows.day_place, "step": rows.step, "symbol": symbol, "label": rows.label}
     frame = pl.DataFrame(columns | {"score": rows.score})
@@ -119,7 +119,7 @@ def long_short(
         turnover=traded.mean(),
         break_even=gross.sum() / traded.sum(),
     )
-    return Backtest(portfolio, rows.days, gross, net)
+    return LongShort(portfolio, rows.days, gross, net)
 
 
 def _performance(returns: np.ndarray) -> Performance:

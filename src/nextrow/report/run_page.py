@@ -22,7 +22,7 @@ from nextrow.report.signal_page import SignalView, add_leanings, add_signal
 from nextrow.report.training_curves import add_curves
 
 
-class Shown(NamedTuple):
+class Headline(NamedTuple):
     """What lies behind a run's headline: its rows, and the seconds of each call to the engine."""
 
     metric: Metric
@@ -31,7 +31,7 @@ class Shown(NamedTuple):
     seconds: np.ndarray | None = None
 
 
-def run_page(record: RunRecord, shown: Shown, view: SignalView) -> Page:
+def run_page(record: RunRecord, shown: Headline, view: SignalView) -> Page:
     page = page_about("nextrow run", record.data)
     add_headline(page, record, shown)
     add_signal(page, view)
@@ -60,7 +60,7 @@ def page_about(title: str, data: DataFacts) -> Page:
     return Page(title, " ".join([f"{data.describe()}.", *planted * data.synthetic, *data.notes]))
 
 
-def add_headline(page: Page, record: RunRecord, shown: Shown) -> None:
+def add_headline(page: Page, record: RunRecord, shown: Headline) -> None:
     label, card = record.headline
     page.verdict(card.verdict(), good=card.shows_skill and not card.is_losing)
     page.heading(f"{label}: days {card.first_day} to {card.last_day}")

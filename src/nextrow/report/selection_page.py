@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 
 from nextrow.report.page import Page
 from nextrow.report.plots import BLUE, GREY, ORANGE, legend_above, literal
-from nextrow.report.run_page import Shown, add_headline, add_luck, add_serving, page_about
+from nextrow.report.run_page import Headline, add_headline, add_luck, add_serving, page_about
 from nextrow.report.run_record import RunRecord, Selection, TriedEnsemble
 from nextrow.report.run_summary import describe_selection
 
 
-def selection_page(record: RunRecord, shown: Shown) -> Page:
+def selection_page(record: RunRecord, shown: Headline) -> Page:
     page, selection = page_about("nextrow select", record.data), record.selection
     assert selection is not None
     add_headline(page, record, shown)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from nextrow.metrics.portfolio import Backtest
+from nextrow.metrics.portfolio import LongShort
 from nextrow.report.page import Page
 from nextrow.report.plots import BLUE, GREY, ORANGE, literal, on_day_axis
 from nextrow.report.run_record import Signal
@@ -20,7 +20,7 @@ class SignalView(NamedTuple):
     signal: Signal
     days: np.ndarray
     daily_ic: np.ndarray | None
-    backtest: Backtest | None
+    backtest: LongShort | None
 
 
 def add_signal(page: Page, view: SignalView) -> None:
@@ -121,7 +121,7 @@ def _plot_times(axes: Axes, by_time: Figures) -> None:
     _bars(axes, by_time, "time of day, from", "rank correlation")
 
 
-def _plot_portfolio(axes: Axes, backtest: Backtest) -> None:
+def _plot_portfolio(axes: Axes, backtest: LongShort) -> None:
     days, scale = on_day_axis(axes, backtest.days), 1 if backtest.net is None else 100
     axes.plot(days, scale * backtest.gross.cumsum(), color=BLUE, label="before costs")
     if backtest.net is not None:
