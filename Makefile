@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test examples floors lint benchmarks notebooks install
+.PHONY: demo test examples floors reference lint benchmarks notebooks install
 
 demo: $(INSTALLED)
 	$(BIN)/nextrow data synth --out data/stand-in.parquet
@@ -18,6 +18,9 @@ examples: $(INSTALLED)
 # A short test on the lowest versions that pyproject.toml allows. It needs micromamba.
 floors: $(INSTALLED)
 	.ci/floors
+
+reference: $(INSTALLED)
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
