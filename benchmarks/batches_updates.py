@@ -1,4 +1,4 @@
-"""What daily updates do to the hold-out's R², with the batches preset.
+"""What the linear correction does to the hold-out's R², with the batches preset.
 
     python benchmarks/batches_updates.py FOLDER [FILE ...]
 
@@ -18,7 +18,7 @@ SEEDS, DRIFTS = (101, 102), {"drifting": 0.5, "steady": 0.0}
 
 def report(data, out):
     def record(use):
-        overrides = {"online.use": use}
+        overrides = {"online.use": use, "online.kinds": ["linear"]}
         return nextrow.run(data, "batches", out, overrides=overrides, protocol="batches").record
 
     tuned = record("tuned")

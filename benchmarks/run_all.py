@@ -34,6 +34,8 @@ def on_real_files(folder):
         yield "ablation", WORK / "ablation", file, *fold
         yield "compare_presets", WORK / f"presets-{Path(file.stem).stem}", file
     yield "batches_updates", WORK / "updates", prices[0]
+    books, labels = folder / "markets/books_features.parquet", "fwd_20,fwd_5,fwd_10,fwd_40,fwd_60"
+    yield "sequence_accuracy", WORK / "sequences", books, labels
     yield "allocation_accuracy", folder / "prohack/train.csv", folder / "prohack/test.csv"
 
 
