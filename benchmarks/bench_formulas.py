@@ -85,7 +85,7 @@ def frames():
             "Polars": lambda: polars_mix(table, windows),  # noqa: B023
         }
         assert_close(*(work()[::37] for work in contenders.values()), formulas)
-        ours, theirs = best_seconds(contenders, 2).values()
+        ours, theirs = best_seconds(contenders, 3).values()
         label = f"{n_symbols} symbols, windows {windows} {layout}: {ours:.3f} against {theirs:.3f}"
         print_ratio(label, theirs / ours, must=2, aim=5)
 
@@ -103,7 +103,7 @@ def alpha158():
         exact = [name for name in theirs if not name.startswith(("BETA", "RSQR", "RESI", "COR"))]
         assert_close(ours, theirs, exact, share=0.95)
         contenders[label] = lambda peer=peer: peer.batch(arrays)
-    seconds = best_seconds(contenders, 2)
+    seconds = best_seconds(contenders, 3)
     for name, value in seconds.items():
         print(f"  {name:<44}{value:.2f}")
     ours = seconds.pop("nextrow")

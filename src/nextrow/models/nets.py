@@ -31,7 +31,7 @@ WITH_SPIKE_CODES = (SpikeCodes(), PastDayMean(), Standardize())
 
 _PREDICT_ROWS = 2048
 _SNAPSHOTS_AN_EPOCH = 20
-_PART_ROWS, _RUN_ROWS = 1 << 20, 256
+_PART_ROWS, _PART_BYTES, _RUN_ROWS = 1 << 20, 1 << 29, 256
 
 
 class Trainer(ABC):
@@ -263,7 +263,10 @@ def _parts(examples: Examples, size: int, rng: np.random.Generator) -> Iterator[
     if examples.features.nbytes <= MOST_BYTES_IN_MEMORY:
         yield examples
         return
-    n_rows, n_runs = len(examples.features), size * max(1, _PART_ROWS // (size * _RUN_ROWS))
+    n_rows, most = len(examples.features), _PART_BYTES // examples.features[0].nbytes
+    # A part is whole batches, so that only the last batch of all is short.
+    n_whole = size // math.gcd(size, _RUN_ROWS)
+    n_runs = n_whole * max(1, min(_PART_ROWS, most) // (n_whole * _RUN_ROWS))
     starts = rng.permutation(np.arange(0, n_rows, _RUN_ROWS))
     for first in range(0, len(starts), n_runs):
         rows = (np.sort(starts[first : first + n_runs])[:, None] + np.arange(_RUN_ROWS)).ravel()
