@@ -70,7 +70,7 @@ def run(
     features: str | Sequence[str] | None = None,
     decimal: Decimal | None = None,
     encoding: str | None = None,
-    workers: int | None = 1,
+    workers: int | None = None,
     backend: Backend = "local",
     **settings: Any,
 ) -> Result:
