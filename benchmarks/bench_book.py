@@ -118,7 +118,7 @@ def compare(n_events):
                 print(
                     f"  from {source:<8}{mine[source]:6.2f} s   dict book {theirs[source]:6.2f} s"
                 )
-                print_ratio(f"from {source}", theirs[source] / mine[source], must=20, aim=50)
+            print_ratio("from memory", theirs["memory"] / mine["memory"], must=50)
             if layout == "gemini" and importlib.util.find_spec("hftbacktest"):
                 seconds = measure(hftbacktest, path, layout)["replay"]
                 print(f"  replay alone {mine['replay']:6.2f} s   hftbacktest {seconds:6.2f} s")
