@@ -1,7 +1,8 @@
 """Order events to one-second features, against a dict book with pandas, and against hftbacktest.
 
 The feed is synthetic, with 100 events a second; an argument changes its 10M events. Each contender
-runs in a fresh process that is held to one core. Imports and compiling are apart.
+runs in a fresh process that is held to one core, and its CPU time is taken. Imports and compiling
+are apart.
 """
 
 import dataclasses
@@ -11,11 +12,18 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from harness import print_machine, print_ratio, seconds_of
+from harness import print_machine, print_ratio
 
 RATE = 100
+
+
+def seconds_of(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
 
 
 def ours(path, layout):
@@ -116,12 +124,12 @@ def compare(n_events):
             mine, theirs = measure(ours, path, layout), measure(dicts, path, layout)
             for source in ("csv", "memory"):
                 print(
-                    f"  from {source:<8}{mine[source]:6.2f} s   dict book {theirs[source]:6.2f} s"
+                    f"  from {source:<8}{mine[source]:6.3f} s   dict book {theirs[source]:6.2f} s"
                 )
             print_ratio("from memory", theirs["memory"] / mine["memory"], must=50)
             if layout == "gemini" and importlib.util.find_spec("hftbacktest"):
                 seconds = measure(hftbacktest, path, layout)["replay"]
-                print(f"  replay alone {mine['replay']:6.2f} s   hftbacktest {seconds:6.2f} s")
+                print(f"  replay alone {mine['replay']:6.3f} s   hftbacktest {seconds:6.3f} s")
                 print_ratio("against hftbacktest", seconds / mine["replay"], must=1.2, aim=2)
 
 
