@@ -21,10 +21,8 @@ def frames(shown: Shown) -> Iterator[tuple[Any, ...]]:
     values = np.column_stack([store.weight[rows], store.features[rows], store.date[rows]])
     ones, ids = np.ones((len(values), 1), np.int64), pd.Index(store.ts_id[rows], copy=True)
     columns, action = pd.Index(["weight", *store.schema.features, "date"]), pd.Index(["action"])
-    for i in range(len(ids)):
-        index = ids[i : i + 1]
-        test_df = RowFrame(values[i : i + 1], index, columns, copy=False)
-        yield test_df, RowFrame(ones[i : i + 1], index, action, copy=False)
+    for i, test_df in enumerate(RowFrame(values, ids, columns, copy=False).each_row()):
+        yield test_df, RowFrame(ones[i : i + 1], test_df.index, action, copy=False)
 
 
 def respond(session: Any, test_df: Any, pred_df: Any) -> Any:

@@ -5,6 +5,7 @@ or silently drops. So the frame that is handed out, and its rows and columns, ar
 array. Whatever is derived from them gives a copy that can be written to.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,14 @@ class _Frame(_OldHabits, pd.DataFrame):
 
 class RowFrame(_Frame):
     _is_view = True
+
+    def each_row(self) -> Iterator["RowFrame"]:
+        """Views of one row each. `iloc` and the constructor both take several times as long."""
+        columns = self.columns
+        for i in range(len(self)):
+            blocks = self._mgr.get_slice(slice(i, i + 1), axis=1)
+            blocks.axes[0] = columns  # a stream knows the same object again without reading it
+            yield RowFrame._from_mgr(blocks, blocks.axes)
 
     def _ixs(self, i: int, axis: int = 0) -> pd.Series:
         """pandas takes every single row and column through this."""
