@@ -38,7 +38,7 @@ def write_snapshot(file: Path, memory: Any) -> None:
             return {"container": kind.__name__, "items": [*map(described, items)]}
         if package != _ENGINE:
             raise BundleError(f"the stream remembers a {kind.__name__}, which a kernel cannot take")
-        fields = value._asdict() if isinstance(value, tuple) else vars(value)
+        fields = value._asdict() if hasattr(value, "_asdict") else vars(value)
         return {"module": module, "class": kind.__name__, "fields": described(dict(fields))}
 
     text = json.dumps(described(memory))

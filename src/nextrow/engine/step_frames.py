@@ -54,7 +54,8 @@ class StepFrames:
         return self._readers[what](frame)
 
     def _reader(self, frame: Any, roles: list[str], others: Sequence[str]) -> _Reader:
-        present, names, defaults = _columns(frame), {}, {}
+        names: dict[str, str] = {}
+        present, defaults = _columns(frame), {}
         for role, usual in _USUAL.items():
             own = self._schema.get(role)
             # A table whose days are called time_id has no time of that name.

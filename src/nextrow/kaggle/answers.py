@@ -52,8 +52,9 @@ def check_step(decision: Decision, values: np.ndarray, name: str, must_vary: boo
 def column_of(answer: Any, keys: Mapping[str, np.ndarray], name: str, n_rows: int) -> np.ndarray:
     """The answers in a frame of the step's keys and the column `name`, in the step's order."""
     if n_rows == 1 and not keys and not isinstance(answer, pl.DataFrame | pd.DataFrame):
-        if isinstance(answer, Real | pl.Series | pd.Series) and np.size(answer) == 1:
-            return np.ravel(answer)
+        values = np.ravel(np.asarray(answer, object))
+        if len(values) == 1 and isinstance(answer, Real | pl.Series | pd.Series):
+            return values
         raise ApiError(f"predict must return one number, not {type(answer).__name__}")
     check_shape(answer, [*keys, name], n_rows)
     for key, wanted in keys.items():

@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from nextrow.datasets.store import DayStore
 from nextrow.engine.errors import SettingsError
 
@@ -39,4 +37,4 @@ def days_before(store: DayStore, row: int, n_days: int) -> int:
     """The first row of the day that is `n_days` before the one that starts at this row."""
     if n_days < 0:
         raise SettingsError(f"warm_days is {n_days}; it must be zero or more")
-    return int(store.day_starts[max(np.searchsorted(store.day_starts, row) - n_days, 0)])
+    return int(store.day_starts[max(int(store.day_starts.searchsorted(row)) - n_days, 0)])

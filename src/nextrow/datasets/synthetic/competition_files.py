@@ -109,7 +109,7 @@ def jpx(seed: int, signal: float, n_days: int = 200) -> Tables:
     factor = np.where(rng.random(shape) < 2e-4, 0.5, 1.0)
     close = 1000 * adjusted[:-2] * factor.cumprod(axis=0) / factor
     day, stock = np.indices(shape)
-    dates = np.busday_offset(date(2021, 1, 4), day).astype(str)
+    dates = np.busday_offset([date(2021, 1, 4)], day).astype(str)
     table = _frame(
         Date=dates, SecuritiesCode=1301 + 7 * stock, **_bars(rng, close, 0.01),
         Volume=rng.lognormal(11, 1, shape).astype(int), AdjustmentFactor=factor,
