@@ -264,7 +264,7 @@ def _parts(examples: Examples, size: int, rng: np.random.Generator) -> Iterator[
         yield examples
         return
     n_rows, most = len(examples.features), _PART_BYTES // examples.features[0].nbytes
-    # A part is whole batches, so that only the last batch of all is short.
+    # A part is whole batches, so that an epoch has just one that is short.
     n_whole = size // math.gcd(size, _RUN_ROWS)
     n_runs = n_whole * max(1, min(_PART_ROWS, most) // (n_whole * _RUN_ROWS))
     starts = rng.permutation(np.arange(0, n_rows, _RUN_ROWS))
