@@ -7,13 +7,13 @@ import torch
 import xgboost
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import nextrow
 from nextrow import NextrowError
-from nextrow.models.pickling import packages_named_in
+from nextrow.models.pickling import packages_named_in, pythons_of
 
 FEATURES = ["feature_39", "feature_7", "feature_5"]
 
@@ -112,6 +112,14 @@ def test_a_model_may_read_the_symbol_and_the_time(panel):
     some = panel["ticker"] != "A"
     predicted = bundle.predict(panel[some])["prediction"]
     np.testing.assert_allclose(predicted, model.predict(inputs[some]), atol=1e-5)
+
+
+def test_a_classifier_that_its_library_serves_opens_in_any_python(panel):
+    model = KNeighborsClassifier().fit(panel[["venue", "x"]], panel["y"] > 0)
+    bundle = nextrow.make_bundle({"near": model}, ["x", "venue"])
+    assert not pythons_of(bundle.members[0].model)
+    wanted = model.predict_proba(panel[["venue", "x"]])[:, 1]
+    np.testing.assert_allclose(bundle.scores(panel, panel["day"]), wanted, atol=1e-6)
 
 
 class Wayward(torch.nn.Module):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,13 +126,16 @@ def _left_to_its_library(model: Any, features: list[str], texts: Texts) -> Readi
         own_names = _column_names(model)
         names = _among(own_names, features)
         known = {j: list(texts[name]) for j, name in enumerate(names) if name in texts}
-        served = _predictor(model, own_names, known)
+        is_plain = library == "sklearn" and not known
+        served = _own_method(model, own_names) if is_plain else _predictor(model, own_names, known)
     probes = np.random.default_rng(0).random((16, len(names)), np.float32).round(1)
     try:
         outputs = _first_outputs(served, library, probes)
     except Exception as error:
         raise NextrowError(f"it fails on rows of {len(names)} features: {error}") from error
     program = library_program(served, len(names), outputs[0].size, library or "numpy")
+    if hasattr(model, "predict_proba") and program.d_out == 2:
+        program.take([1], program.output)
     require_rows_apart(program, probes)
     return Reading(program, names, {})
 
@@ -152,14 +156,24 @@ def _column_names(model: Any) -> list[str] | None:
     return None
 
 
+def _own_method(model: Any, names: list[str] | None) -> Callable[[np.ndarray], np.ndarray]:
+    """Unlike `_predictor`, it holds none of our bytecode, so any version of Python can open it."""
+    import pandas as pd
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    if names:
+        model = make_pipeline(FunctionTransformer(partial(pd.DataFrame, columns=names)), model)
+    return model.predict_proba if hasattr(model, "predict_proba") else model.predict
+
+
 def _predictor(
     model: Any, names: list[str] | None, texts: dict[int, list[str]]
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A function that gives the model the frame that it knows. It is pickled without nextrow."""
     is_catboost = library_of(model) == "catboost"
     whole = model.get_cat_feature_indices() if is_catboost else []
-    is_classifier = hasattr(model, "predict_proba")
-    answer = model.predict_proba if is_classifier else getattr(model, "predict", model)
+    answer = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
     is_bare_xgboost = library_of(model) == "xgboost" and not hasattr(model, "fit")
 
     def predict(rows: Any) -> np.ndarray:
@@ -176,7 +190,6 @@ def _predictor(
             import xgboost
 
             rows = xgboost.DMatrix(rows, enable_categorical=True)
-        outputs = np.asarray(answer(rows))
-        return outputs[:, 1] if is_classifier and outputs.ndim == 2 else outputs
+        return np.asarray(answer(rows))
 
     return predict
