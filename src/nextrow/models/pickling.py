@@ -5,7 +5,7 @@ import pickletools
 import re
 import sys
 from contextlib import ExitStack
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import cloudpickle
@@ -58,6 +58,9 @@ class _Pickler(cloudpickle.Pickler):
         if "keras" in sys.modules and isinstance(value, sys.modules["keras"].Model):
             classes = {type(layer).__name__: type(layer) for layer in value._flatten_layers()}
             return _keras_model, (classes, *value.__reduce__())
+        if isinstance(value, MethodType) and str(value.__module__).startswith("sklearn."):
+            # A pipeline's methods cannot be found by name, so their bytecode would go in.
+            return getattr, (value.__self__, value.__name__)
         reduced = super().reducer_override(_without_its_home(value))
         if isinstance(reduced, tuple) and reduced[0].__name__ == "_make_skeleton_class":
             # With its tracking number, loading would overwrite the methods of the user's own class.
