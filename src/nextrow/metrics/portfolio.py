@@ -65,14 +65,14 @@ class Portfolio(Record):
             drawdown = f"a largest drawdown of {part.max_drawdown:{form}}"
             return f"{part.total:+{form}}, with a Sharpe ratio of {sharpe} and {drawdown}"
 
-        trading = f"It trades {self.turnover:.2g} times its size a day"
+        trading = f"It trades {self.turnover:{_plain(self.turnover)}} times its size a day"
         if self.net is None:
             return (
-                f"Before costs it makes {figures(self.gross, ',.4g')}, in the label's unit. "
+                f"Before costs it makes {figures(self.gross, _plain(self.gross.total))}, in the label's unit. "
                 f"{trading}, and breaks even at a cost of {self.break_even:.2g} in that unit. To "
                 "charge costs, set portfolio.unit to fraction, percent or bps."
             )
-        even = f"breaks even at {1e4 * self.break_even:.2g} bps"
+        even = f"breaks even at {1e4 * self.break_even:.3g} bps"
         return (
             f"After {self.cost_bps:g} bps a trade it {'loses' if self.net.total < 0 else 'earns'}: "
             f"{figures(self.net, '.1%')}. Before costs: {figures(self.gross, '.1%')}. {trading}, "
@@ -120,6 +120,11 @@ def long_short(
         break_even=gross.sum() / traded.sum(),
     )
     return LongShort(portfolio, rows.days, gross, net)
+
+
+def _plain(value: float) -> str:
+    """A format that shows a large value without an exponent."""
+    return ",.0f" if abs(value) >= 100 else ".3g"
 
 
 def _performance(returns: np.ndarray) -> Performance:
