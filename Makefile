@@ -21,6 +21,7 @@ floors: $(INSTALLED)
 
 reference: $(INSTALLED)
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+	$(BIN)/ruff format docs/reference.md
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
