@@ -2,7 +2,7 @@
 
 import json
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -160,7 +160,7 @@ class DayStore:
         assert self.symbol is not None
         return self.time[rows], self.symbol[rows]
 
-    def feature_places(self, names: list[str]) -> list[int]:
+    def feature_places(self, names: Sequence[str]) -> list[int]:
         places = {column_key(name): i for i, name in enumerate(self.schema.features)}
         if missing := [name for name in names if column_key(name) not in places]:
             raise DataError(f"{self.name}: it lacks the features {some_of(missing)}")

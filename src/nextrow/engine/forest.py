@@ -69,7 +69,8 @@ def _symmetric_levels(
 
     A tree that ends early has its leaves repeated, so that its later answers change nothing.
     """
-    nodes, tests = roots[:, None], []
+    nodes = roots[:, None]
+    tests: list[np.ndarray] = []
     while left[nodes].any():
         first, is_split = nodes[:, :1], left[nodes] != 0
         is_alike = (reading[nodes] == reading[first]) & (value[nodes] == value[first])

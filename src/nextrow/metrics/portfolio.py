@@ -67,8 +67,9 @@ class Portfolio(Record):
 
         trading = f"It trades {self.turnover:{_plain(self.turnover)}} times its size a day"
         if self.net is None:
+            gross = figures(self.gross, _plain(self.gross.total))
             return (
-                f"Before costs it makes {figures(self.gross, _plain(self.gross.total))}, in the label's unit. "
+                f"Before costs it makes {gross}, in the label's unit. "
                 f"{trading}, and breaks even at a cost of {self.break_even:.2g} in that unit. To "
                 "charge costs, set portfolio.unit to fraction, percent or bps."
             )
@@ -107,8 +108,8 @@ def long_short(
     traded = np.bincount(day, trades["share"].abs(), len(rows.days))
     if not traded.any():
         return None
-    gross = np.bincount(held["day"], held["share"] * held["label"], len(rows.days))
-    gross, net = gross * _UNITS[terms.unit or "fraction"], None
+    earned = np.bincount(held["day"], held["share"] * held["label"], len(rows.days))
+    gross, net = earned * _UNITS[terms.unit or "fraction"], None
     if terms.unit:
         net = gross - 1e-4 * terms.cost_bps * traded
     portfolio = Portfolio(
