@@ -56,12 +56,20 @@ def test_a_gru_recovers_a_steady_signal_that_needs_memory_and_stays_frozen(state
     assert result.metrics["parity"]["max_score_diff"] < 1e-5
 
 
+def turning(frame):
+    angle, x = frame["date_id"] / 25, frame.filter(like="feature").to_numpy().T
+    return 1.5 * x[0] * (np.cos(angle) * x[1] + np.sin(angle) * x[2])
+
+
+def test_a_default_net_with_steps_recovers_most_of_a_curve_that_drifts(tmp_path):
+    frame, truth = table(turning)
+    result = run(frame, tmp_path / "run", {"gru": {"kind": "gru"}})
+    assert result.record.online.kind == "steps"
+    assert share_recovered(result, frame, truth) > 0.6
+
+
 @pytest.fixture(scope="module")
 def drifting(tmp_path_factory):
-    def turning(frame):
-        angle, x = frame["date_id"] / 25, frame.filter(like="feature").to_numpy().T
-        return 1.5 * x[0] * (np.cos(angle) * x[1] + np.sin(angle) * x[2])
-
     frame, truth = table(turning)
     trees = {"kind": "lightgbm", "rounds": 30, "min_leaf_rows": 20, "feature_share": 1}
     models = {"gru": {"kind": "gru", "epochs": 6}, "trees": trees}

@@ -30,7 +30,8 @@ class Pass:
     def __init__(self, program: Program, rows: Lesson, states: States) -> None:
         self._program, self._rows, self._states = program, rows, states
         self._backward: dict[int, Callable[[np.ndarray], Any]] = {}
-        values, self._learns = {INPUT: rows.inputs}, set()
+        self._learns: set[int] = set()
+        values = {INPUT: rows.inputs}
         for number in sorted(program.ancestors([program.output]) - {INPUT}):
             node = program.nodes[number]
             inputs = [values[source] for source in node.inputs]

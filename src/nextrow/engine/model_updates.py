@@ -113,14 +113,14 @@ class Tutor:
         if self._parts and not self._n_labelled and self._parts[0].day[0] < day[0]:
             self._parts = []  # days that taught nothing
         self._parts.append(Lesson(outputs.copy(), day, time, symbol, weight, label))
-        self._n_labelled += np.count_nonzero(is_usable)
+        self._n_labelled += int(is_usable.sum())
 
     def teach(self, unfinished_day: float, machine: Machine) -> None:
         """Learn from the days before this one, and have the machine serve what was learned."""
         if self._n_labelled < _LEAST_ROWS or self._parts[0].day[0] >= unfinished_day:
             return
         done = [part for part in self._parts if part.day[0] < unfinished_day]
-        n_labelled = sum(np.count_nonzero(part.weight) for part in done)
+        n_labelled = sum(int(np.count_nonzero(part.weight)) for part in done)
         if n_labelled < _LEAST_ROWS:
             return
         self._parts, self._n_labelled = self._parts[len(done) :], self._n_labelled - n_labelled

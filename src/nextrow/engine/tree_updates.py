@@ -92,7 +92,7 @@ class TreeUpdater:
                 break
         n_trees = range(np.argmin(losses))
         trees = [tree for _, (tree, _) in zip(n_trees, _boosted(bins, error, weight, objective))]
-        if not all(np.isfinite(part).all() for part in (share, *(t.leaves for t in trees))):
+        if not np.isfinite(share + sum(tree.leaves.sum() for tree in trees)):
             raise DroppedUpdate("its trees were not finite")
 
         program = Program(self._trained.d_in)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +44,8 @@ def model_scores(
     bundle = Bundle(copies, Blend(), frozen.schema, updates=updates)
     for day, _, outputs in _daily_outputs(bundle, store, rows, -1 - len(copies)):
         own = slice(day.start - rows.start, day.stop - rows.start)
-        columns = {(i, None): of_member[own, 0] for i, of_member in enumerate(answers)}
-        columns |= zip(learning, outputs.T, strict=False)
+        columns: dict[tuple[int, Any], np.ndarray] = dict(zip(learning, outputs.T, strict=False))
+        columns |= {(i, None): of_member[own, 0] for i, of_member in enumerate(answers)}
         by_member = np.array([[columns[pair] for pair in each] for each in pairs]).swapaxes(0, 1)
         families = [member.family for member in members]
         yield day, two_stage_mean(zip(families, by_member[..., None], strict=True), frozen.blend)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from nextrow.datasets.store import DayStore
 from nextrow.engine.bundle import Bundle
+from nextrow.engine.ensemble import Member
 from nextrow.engine.errors import SettingsError
 from nextrow.engine.lessons import Objective
 from nextrow.engine.model_updates import ModelUpdates
@@ -70,7 +70,7 @@ def tune_updates(
     return choices[chosen] if is_used else None, record
 
 
-def _choices(experiment: Experiment, members: Sequence[Any], train: Span) -> list[Choice]:
+def _choices(experiment: Experiment, members: Sequence[Member], train: Span) -> list[Choice]:
     """The linear corrections first. Their sizes of errors come from these training days."""
     online = experiment.config.online
     objective = _objective(experiment.store, train, experiment.goal.loss)
@@ -111,14 +111,15 @@ def _gains(
     own = predictions_of(jobs, "valid")
     linear = [each for each in tried if isinstance(each, Updates)]
     whole = [each for each in tried if isinstance(each, ModelUpdates)]
-    trials = [(linear, linear_scores(frozen, store, rows, linear))] * bool(linear)
-    answers = [of_job for _, of_job in own]
-    trials += [(whole, model_scores(frozen, answers, store, rows, whole))] * bool(whole)  # type: ignore[list-item]
+    trials = [(len(linear), linear_scores(frozen, store, rows, linear))] if linear else []
+    if whole:
+        answers = [of_job for _, of_job in own]
+        trials.append((len(whole), model_scores(frozen, answers, store, rows, whole)))
 
     def all_scores() -> Iterator[np.ndarray]:
         yield two_stage_mean(own, folds.blend)
-        for number, (settings, by_day) in enumerate(trials):
-            scores = np.empty((len(settings), rows.stop - rows.start), np.float32)
+        for number, (n_settings, by_day) in enumerate(trials):
+            scores = np.empty((n_settings, rows.stop - rows.start), np.float32)
             for day, of_day in by_day:
                 scores[:, day.start - rows.start : day.stop - rows.start] = of_day
                 report((number + (day.stop - rows.start) / scores.shape[1]) / len(trials))

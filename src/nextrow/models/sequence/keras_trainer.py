@@ -83,11 +83,13 @@ class KerasSequenceTrainer(SequenceTrainer, KerasTrainer):
     def _in_window(self, number: int, cell: str, rows: Any, *weights: Any) -> Any:
         """The graph is traced once, so each batch's window is looked up as it runs."""
         w_in, weight, b_in, bias = weights
-        d_state, passes = weight.shape[1] * (1 if cell == "gru" else 2), []
+        d_state = weight.shape[1] * (1 if cell == "gru" else 2)
+        passes: list[Unrolled] = []
 
         def forward(*arrays: np.ndarray) -> np.ndarray:
             first = self.window.recall(number, d_state)
-            passes[:] = [Unrolled(cell, *map(np.array, arrays), self.window.lanes.previous, first)]
+            given, mixing, offsets = map(np.array, arrays)
+            passes[:] = [Unrolled(cell, given, mixing, offsets, self.window.lanes.previous, first)]
             self.window.remember(number, passes[0].states[self.window.lanes.last_rows])
             return passes[0].states
 

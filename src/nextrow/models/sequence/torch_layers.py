@@ -45,9 +45,10 @@ class AcrossSymbols(nn.Module):
 
 def attend(triples: Tensor, n_heads: int, seats: Tensor | None = None) -> Tensor:
     """From (n_steps, n_symbols, 3 x width) queries, keys and values. `seats` marks real rows."""
-    parts = triples.unflatten(2, (3, n_heads, -1)).permute(2, 0, 3, 1, 4)
+    queries, keys, values = triples.unflatten(2, (3, n_heads, -1)).permute(2, 0, 3, 1, 4)
     mask = None if seats is None else seats[:, None, None]
-    return functional.scaled_dot_product_attention(*parts, mask).transpose(1, 2).flatten(2)
+    mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 class Recurrent(nn.Module):

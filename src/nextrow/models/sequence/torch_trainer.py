@@ -78,7 +78,7 @@ def _recurrent(
     rows, outputs, cell = x.reshape(-1, x.shape[-1]), [], layer.mode.lower()
     for number, (w_in, weight, *biases) in enumerate(layer.all_weights):
         rows = functional.dropout(rows, layer.dropout, layer.training) if number else rows
-        b_in, bias = biases or [weight.new_zeros(len(weight))] * 2
+        b_in, bias = biases or weight.new_zeros(2, len(weight))
         rows = recur(cell, rows, w_in, weight, b_in, bias)[:, : layer.hidden_size]
         outputs.append(rows)
     last = torch.stack(outputs) if len(outputs) > 1 else rows[None]
