@@ -166,7 +166,7 @@ def test_the_kernel_alone_predicts_as_the_replay_does(run, rows):
     environment = os.environ | {"NEXTROW_INPUT": ".", "PYTHONPATH": "."}
     subprocess.run([sys.executable, "out/kernel/kernel.py"], env=environment, check=True)
     # The test's days start again from 0, and the kernel takes them to follow its history.
-    in_turn = pl.concat([history, rows.with_columns(pl.col("date_id") + first_day)])
+    in_turn = pl.concat([history, rows.with_columns(pl.col("date_id") + first_day)]).drop("row_id")
     wanted = nextrow.replay(run.bundle, in_turn, f"{first_day}-", out=None)
     found = pl.read_parquet("submission.parquet")
     np.testing.assert_allclose(found["responder_6"], wanted.prediction, atol=1e-6)
