@@ -10,7 +10,7 @@ import pytest
 import nextrow
 from nextrow import NextrowError
 from nextrow.execution.cluster import RayWorkers
-from nextrow.execution.tasks import Call
+from nextrow.execution.tasks import FunctionTask
 
 
 @pytest.fixture(scope="module")
@@ -59,11 +59,13 @@ def test_each_task_has_a_fresh_process_and_its_declared_needs(address):
         context = ray.get_runtime_context()
         return os.getpid(), context.get_node_id(), context.get_assigned_resources()
 
-    tasks = [Call("a task", framework, whereabouts) for framework in ("torch", *["lightgbm"] * 4)]
+    tasks = [
+        FunctionTask("a task", framework, whereabouts) for framework in ("torch", *["lightgbm"] * 4)
+    ]
     with RayWorkers(nextrow.Ray(address=address, gpus=1), None) as workers:
         processes, nodes, needs = zip(*workers.run(tasks), strict=True)
         with pytest.raises(NextrowError, match=r"^doomed: its process on Ray failed"):
-            workers.run([Call("doomed", "torch", lambda *_: os._exit(1))])
+            workers.run([FunctionTask("doomed", "torch", lambda *_: os._exit(1))])
     assert (len(set(processes)), len(set(nodes))) == (5, 2)
     assert needs[:2] == ({"CPU": 1, "GPU": 1}, {"CPU": 1})
 

@@ -8,7 +8,7 @@ from nextrow.execution.jobs import Job
 from nextrow.execution.library_digests import imported_files
 from nextrow.execution.processes import call_apart
 from nextrow.execution.specs import Goal, Spec
-from nextrow.execution.tasks import Call
+from nextrow.execution.tasks import FunctionTask
 from nextrow.model_selection.folds import Span
 
 PACKAGE = Path(nextrow.__file__).parent
@@ -35,7 +35,7 @@ def test_the_key_covers_each_file_that_a_job_runs_and_no_report(narrow):
         sys.setprofile(None)
         return files
 
-    (files,) = call_apart([Call("", "lightgbm", files_run)], "")
+    (files,) = call_apart([FunctionTask("", "lightgbm", files_run)], "")
     ours = {file for file in map(Path, files) if file.is_relative_to(PACKAGE)}
     covered = imported_files(spec.modules)
     assert PACKAGE / "datasets/store.py" in ours

@@ -7,7 +7,7 @@ import pytest
 from nextrow import NextrowError
 from nextrow.engine.errors import DivergedError, TrainingError
 from nextrow.execution.processes import local_workers
-from nextrow.execution.tasks import Call
+from nextrow.execution.tasks import FunctionTask
 
 
 def failing(fault):
@@ -15,7 +15,7 @@ def failing(fault):
         print("before the fault")
         return fault()
 
-    return Call("mine", "json", lambda *_: inner(), Path("mine.log").absolute())
+    return FunctionTask("mine", "json", lambda *_: inner(), Path("mine.log").absolute())
 
 
 def diverge():
@@ -48,9 +48,11 @@ def test_with_no_workers_prints_debuggers_and_errors_are_the_callers(capsys, mon
 
 
 def test_a_process_has_one_framework_and_also_takes_tasks_that_need_none():
-    tasks = [Call("", name, lambda *_: os.getpid()) for name in ("json", "numpy", "csv", "json")]
+    tasks = [
+        FunctionTask("", name, lambda *_: os.getpid()) for name in ("json", "numpy", "csv", "json")
+    ]
     with local_workers(1, 4, keep_idle=True) as workers:
         first, plain, other, again = workers.run(tasks)
         assert first == plain == again != other
         with pytest.raises(NextrowError, match=r"its process died \(status 3\)"):
-            workers.run([Call("", "csv", lambda *_: os._exit(3))])
+            workers.run([FunctionTask("", "csv", lambda *_: os._exit(3))])

@@ -9,7 +9,7 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from .calls import Block, Call
-from .formula_graph import Plan
+from .formula_graph import FormulaPlan
 from .formula_parser import compile_formulas
 from .formula_runner import FormulaRunner
 from .panel import SLOT, TIME
@@ -23,7 +23,7 @@ def formulas_text(
 
 
 @lru_cache(maxsize=64)
-def _plan_of(text: str) -> Plan:
+def _plan_of(text: str) -> FormulaPlan:
     return compile_formulas(**json.loads(text))
 
 

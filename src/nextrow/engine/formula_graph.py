@@ -86,7 +86,7 @@ class Graph:
         return value
 
 
-class Plan:
+class FormulaPlan:
     """A lowered graph. Nothing here changes while it runs.
 
     Attributes

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .errors import NextrowError
-from .formula_graph import Plan
+from .formula_graph import FormulaPlan
 from .formula_order import LANES
 
 _MOST_BYTES = 16 << 30
 
 
-class Memory:
+class FormulaMemory:
     """`arrays` is all of the state.
 
     Attributes
@@ -21,7 +21,7 @@ class Memory:
         reads them in order. "at_times" is (times of day, symbols, values), for the "times" so far.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: FormulaPlan) -> None:
         self._plan, self._width = plan, sum(map(len, plan.first_states))
         self.arrays = {
             "n_slots": np.zeros(1, np.int64),

@@ -13,7 +13,7 @@ from . import formula_kernel as codes
 from .columns import column_key, some_of
 from .errors import SettingsError
 from .formula_functions import NAMES, NUMBERS, WHOLE_NUMBERS, ArgumentError, Arithmetic, Functions
-from .formula_graph import Graph, Plan, Value
+from .formula_graph import FormulaPlan, Graph, Value
 
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "times", ast.Div: "over", ast.Pow: "power",
@@ -44,7 +44,7 @@ def compile_formulas(
     columns: Sequence[str],
     labels: Sequence[str] = (),
     time: str = "",
-) -> Plan:
+) -> FormulaPlan:
     """The plan that gives each formula but the helpers, in order.
 
     Parameters
@@ -63,14 +63,16 @@ def compile_formulas(
 
 
 @lru_cache(maxsize=64)
-def _compiled(formulas: Any, columns: Sequence[str], labels: Sequence[str], time: str) -> Plan:
+def _compiled(
+    formulas: Any, columns: Sequence[str], labels: Sequence[str], time: str
+) -> FormulaPlan:
     parser = _Parser(dict(formulas), columns, labels, time)
     values = {name: parser.formula(name) for name, _ in formulas}
     outputs = {name: value for name, value in values.items() if not is_helper(name)}
-    return Plan(parser.graph, outputs, len(columns))
+    return FormulaPlan(parser.graph, outputs, len(columns))
 
 
-class Source:
+class FormulaSource:
     """One formula's text, which can point to a place in itself."""
 
     def __init__(self, name: str, text: str) -> None:
@@ -123,11 +125,11 @@ class _Parser:
         for name in columns:
             self._alike.setdefault(column_key(name), []).append(name)
         self._values: dict[str, Value] = {}
-        self._open: list[Source] = []
+        self._open: list[FormulaSource] = []
 
     def formula(self, name: str) -> Value:
         if name not in self._values:
-            source = Source(name, self._formulas[name])
+            source = FormulaSource(name, self._formulas[name])
             self._open.append(source)
             try:
                 self._values[name] = self._value(source.tree())

@@ -9,8 +9,8 @@ import numpy as np
 
 from . import formula_kernel as codes
 from .errors import NextrowError
-from .formula_graph import Plan, round_up
-from .formula_memory import Memory, aligned_doubles
+from .formula_graph import FormulaPlan, round_up
+from .formula_memory import FormulaMemory, aligned_doubles
 
 _NONE = np.zeros(0, np.int64)
 # A block should hold several rows of each symbol, so that its state is fetched once for them all,
@@ -58,8 +58,8 @@ class FormulaRunner:
     array([ 1., -1.], dtype=float32)
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.memory = plan, Memory(plan)
+    def __init__(self, plan: FormulaPlan) -> None:
+        self.plan, self.memory = plan, FormulaMemory(plan)
         self._tallies = _NONE
         self._make_workspace(1)
         # Compile now, on no rows, so that the first answer is as quick as the rest.

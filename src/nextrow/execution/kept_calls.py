@@ -26,7 +26,7 @@ from nextrow.execution.code_digests import (
     value_digest,
 )
 from nextrow.execution.library_digests import library_digest
-from nextrow.execution.tasks import Call
+from nextrow.execution.tasks import FunctionTask
 from nextrow.execution.workers import Workers
 from nextrow.io.files import PathLike, creating, digest, digest_of_text
 from nextrow.progress import Report
@@ -103,7 +103,7 @@ class KeptCalls:
         folders = [self.folder / call.key if keep else None for call in calls]
         results = [folder and _read(folder) for folder in folders]
         pending = [
-            Call(
+            FunctionTask(
                 call.name,
                 call.framework,
                 partial(_perform, call, folder, library_digest(call.modules)),

@@ -49,7 +49,7 @@ class Task(Protocol):
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionTask:
     """A task from `function(n_threads, report)`. It is pickled, so pass large arrays as files."""
 
     name: str

@@ -16,7 +16,7 @@ from nextrow.engine.machine import Machine
 from nextrow.engine.program import Program
 from nextrow.execution.cluster import Backend, open_workers
 from nextrow.execution.jobs import Job, Spec
-from nextrow.execution.tasks import Call
+from nextrow.execution.tasks import FunctionTask
 from nextrow.execution.workers import Workers
 from nextrow.experiment.preparation import Experiment
 from nextrow.experiment.time_budget import within_budget
@@ -152,7 +152,7 @@ def finish(jobs: Sequence[Job], workers: Workers, label: str | None = None) -> N
 def rehearse(jobs: Sequence[Job], export: bool, workers: Workers) -> None:
     """One round on a few rows finds what would fail, in training or export, before any output."""
     rehearsals = [
-        Call(f"{family}, before training", job.framework, partial(_rehearsal, job, export))
+        FunctionTask(f"{family}, before training", job.framework, partial(_rehearsal, job, export))
         for family, job in {job.family: job for job in jobs}.items()
     ]
     workers.run(rehearsals, "Checking the models")

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from nextrow.engine.program import INPUT, Program
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 
 
 class Categories(Transform):
@@ -17,7 +17,7 @@ class Categories(Transform):
     columns: tuple[str, ...] = Field(min_length=1)
     most_codes: int = Field(default=100, ge=1)
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         program, columns = Program(len(inputs.columns)), list(inputs.columns)
         order, parts = np.arange(len(columns)), [INPUT]
         for place in inputs.places(self.columns):
@@ -34,7 +34,7 @@ class Categories(Transform):
             parts.append(program.add("coalesce", code, program.constant([0])))
             columns[place] = Column(columns[place].name, len(known) + 1)
         program.take(order, program.add("concat", *parts))
-        return Step(program, columns)
+        return FittedTransform(program, columns)
 
 
 class OneHot(Transform):
@@ -42,14 +42,14 @@ class OneHot(Transform):
 
     kind = "one_hot"
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         program, plain = Program(len(inputs.columns)), inputs.places()
         if len(plain) == len(inputs.columns):
-            return Step(program, inputs.columns)
+            return FittedTransform(program, inputs.columns)
         columns, parts = [inputs.columns[j] for j in plain], [program.take(plain)] if plain else []
         for place, (name, n_codes) in enumerate(inputs.columns):
             if n_codes:
                 parts.append(program.add("embed", program.take([place]), table=np.eye(n_codes)))
                 columns += [Column(f"{name}={code}") for code in range(n_codes)]
         program.add("concat", *parts)
-        return Step(program, columns)
+        return FittedTransform(program, columns)

@@ -8,7 +8,7 @@ from pydantic import Field
 from nextrow.engine.columns import column_key
 from nextrow.engine.program import INPUT, Program
 from nextrow.features.formulas import EachColumn, add_formula
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 
 _APPLIED = {"abs": "abs(x)", "square": "x ** 2", "log": "sign(x) * log1p(abs(x))"}
 
@@ -22,14 +22,16 @@ class _Combination(Transform):
     @abstractmethod
     def _formula(self, names: list[str]) -> str: ...
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         program = Program(len(inputs.columns))
         present = {column_key(column.name) for column in inputs.columns}
         if self.optional and not present.issuperset(map(column_key, self.columns)):
-            return Step(program, inputs.columns)
+            return FittedTransform(program, inputs.columns)
         sources = {f"x{i}": program.take([j]) for i, j in enumerate(inputs.places(self.columns))}
         program.add("concat", INPUT, add_formula(program, self._formula([*sources]), sources))
-        return Step(program, [*inputs.columns, Column(f"{self.kind}({', '.join(self.columns)})")])
+        return FittedTransform(
+            program, [*inputs.columns, Column(f"{self.kind}({', '.join(self.columns)})")]
+        )
 
 
 class Sum(_Combination):

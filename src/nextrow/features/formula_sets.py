@@ -11,7 +11,7 @@ from typing import Any
 
 from nextrow.engine.columns import column_key, natural_order
 from nextrow.engine.formula_functions import NAMES
-from nextrow.engine.formula_parser import FormulaError, Source, is_helper, nearest
+from nextrow.engine.formula_parser import FormulaError, FormulaSource, is_helper, nearest
 
 Members = Iterator[tuple[str, str]]
 Windows = Sequence[int]
@@ -257,7 +257,7 @@ def mentioned_names(formulas: Mapping[str, str]) -> list[str]:
     """The names and patterns of every column that the formulas might read, and perhaps others."""
     names: list[str] = []
     for name, text in formulas.items():
-        nodes = [*ast.walk(Source(name, text).tree())]
+        nodes = [*ast.walk(FormulaSource(name, text).tree())]
         called = [node.func for node in nodes if isinstance(node, ast.Call)]
         for node in nodes:
             if isinstance(node, ast.Name):
@@ -282,7 +282,7 @@ def with_sets_spelt_out(
             re.findall(r"(\w+)\s*\(", text)
         ):
             known = [*columns, *(earlier for earlier in result if not is_helper(earlier))]
-            members = _members(Source(name, text), _Names(known, has_steps)) or members
+            members = _members(FormulaSource(name, text), _Names(known, has_steps)) or members
         for member, its_text in members:
             if member in result:
                 raise FormulaError(f"two formulas are called {member!r}; rename one, or its set")
@@ -290,7 +290,7 @@ def with_sets_spelt_out(
     return result
 
 
-def _members(source: Source, names: _Names) -> list[tuple[str, str]]:
+def _members(source: FormulaSource, names: _Names) -> list[tuple[str, str]]:
     """Nothing, unless the whole text is the call of a set."""
     call = source.tree()
     function = SETS.get(getattr(getattr(call, "func", None), "id", ""))

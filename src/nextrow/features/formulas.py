@@ -13,11 +13,11 @@ from nextrow.engine import formula_kernel as codes
 from nextrow.engine import formula_rows as rows
 from nextrow.engine.columns import column_key, some_of
 from nextrow.engine.formula_call import formulas_text
-from nextrow.engine.formula_graph import Plan
+from nextrow.engine.formula_graph import FormulaPlan
 from nextrow.engine.formula_parser import FormulaError, compile_formulas
 from nextrow.engine.program import INPUT, Program
 from nextrow.features.formula_sets import mentioned_names, with_sets_spelt_out
-from nextrow.features.transform import Column, ColumnTransform, Inputs, Step, Transform
+from nextrow.features.transform import Column, ColumnTransform, FittedTransform, Inputs, Transform
 
 _BINARY = {
     rows.ADD: "add",
@@ -47,7 +47,7 @@ class Formulas(Transform):
     def raw_inputs(self) -> Sequence[str]:
         return mentioned_names(self.formulas)
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         names, schema = [column.name for column in inputs.columns], inputs.schema
         _refuse_absent(self.formulas, schema)
         formulas = with_sets_spelt_out(self.formulas, names, has_symbols(schema))
@@ -60,7 +60,9 @@ class Formulas(Transform):
         kept = [j for j, name in enumerate(names) if column_key(name) not in gone]
         if kept:
             program.add("concat", INPUT if len(kept) == len(names) else program.take(kept), added)
-        return Step(program, [*(inputs.columns[j] for j in kept), *map(Column, plan.names)])
+        return FittedTransform(
+            program, [*(inputs.columns[j] for j in kept), *map(Column, plan.names)]
+        )
 
 
 def has_symbols(schema: Schema) -> bool:
@@ -84,7 +86,7 @@ def _refuse_absent(formulas: Mapping[str, str], schema: Schema) -> None:
         )
 
 
-def _check(plan: Plan, inputs: Inputs) -> None:
+def _check(plan: FormulaPlan, inputs: Inputs) -> None:
     if not plan.names:
         raise FormulaError("every formula's name starts with _, so none of them is a feature")
     if plan.needs_times and not inputs.schema.in_steps:
@@ -133,7 +135,7 @@ def _is_native(line: np.ndarray) -> bool:
     return code in (codes.LOAD, codes.CONSTANT, *_BINARY, *_UNARY) or is_last_row
 
 
-def _add_natively(program: Program, plan: Plan, sources: Sequence[int]) -> int:
+def _add_natively(program: Program, plan: FormulaPlan, sources: Sequence[int]) -> int:
     """Plain arithmetic becomes the program's own nodes, so a single row never waits for Python."""
     held: dict[Any, int] = {}
     for line, numbers in zip(plan.instructions, plan.numbers, strict=True):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextrow.engine.program import INPUT, Program
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 
 
 class Offsets(Transform):
@@ -16,7 +16,7 @@ class Offsets(Transform):
     columns: tuple[str, ...]
     kept: tuple[str, ...] = ()
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         schema, d_in = inputs.schema, len(inputs.columns)
         program, columns, order = Program(d_in), list(inputs.columns), list(range(d_in))
         shifted = program.add(
@@ -32,4 +32,4 @@ class Offsets(Transform):
             else:
                 order[inputs.places([name])[0]] = d_in + j
         program.take(order, program.add("concat", INPUT, shifted))
-        return Step(program, columns)
+        return FittedTransform(program, columns)

@@ -14,7 +14,7 @@ from nextrow.engine.errors import SettingsError
 from nextrow.engine.frame_function import FrameFunction
 from nextrow.engine.program import INPUT, Program
 from nextrow.features.sources import source_of
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 
 _MODULES = ("math", "numpy", "polars", "pandas")
 # The audit looks at this many steps past twice the history, and stops at some of them.
@@ -36,7 +36,7 @@ class OwnFeatures(Transform):
     def raw_inputs(self) -> Sequence[str]:
         return self.columns
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         schema = inputs.schema
         places = inputs.store.feature_places([*self.columns])
         keys = [schema.day, None, None]
@@ -62,7 +62,7 @@ class OwnFeatures(Transform):
         program = Program(len(inputs.columns))
         added = program.add("frame_function", INPUT, **node_values())
         program.add("concat", INPUT, program.activation(added, "finite"))
-        return Step(program, [*inputs.columns, *map(Column, outputs)])
+        return FittedTransform(program, [*inputs.columns, *map(Column, outputs)])
 
 
 def own_features(

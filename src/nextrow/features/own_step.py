@@ -6,7 +6,7 @@ from pydantic import Field
 
 from nextrow.engine.program import INPUT, Program
 from nextrow.features.sources import source_of
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 
 _ALLOWED_MODULES = ("math", "numpy")
 
@@ -21,7 +21,7 @@ class OwnStep(Transform):
     outputs: tuple[str, ...] = Field(min_length=1)
     n_state: int = Field(ge=0)
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         program = Program(len(inputs.columns))
         added = program.add(
             "user_step", program.take(inputs.places(self.columns)),
@@ -29,7 +29,7 @@ class OwnStep(Transform):
             by_symbol=True,
         )  # fmt: skip
         program.add("concat", INPUT, program.activation(added, "finite"))
-        return Step(program, [*inputs.columns, *map(Column, self.outputs)])
+        return FittedTransform(program, [*inputs.columns, *map(Column, self.outputs)])
 
 
 def own_step(

@@ -9,7 +9,7 @@ from nextrow.engine.errors import NextrowError
 from nextrow.engine.formula_functions import MOST_WINDOW
 from nextrow.engine.program import INPUT, Program
 from nextrow.features.formulas import EachColumn
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 
 Statistic = Literal["mean", "std", "excess"]
 
@@ -66,13 +66,13 @@ class Ids(Transform):
     needs_batches = True
     columns: tuple[Literal["time_id", "symbol_id"], ...] = Field(default=("time_id",), min_length=1)
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         if SYMBOL_ID in self.columns and inputs.schema.kind == "prices":
             raise NextrowError("a stock's symbol_id is its place in one file, so it is no feature")
         program = Program(len(inputs.columns))
         places = [[TIME_ID, SYMBOL_ID].index(name) for name in self.columns]
         program.add("concat", INPUT, program.take(places, program.add("ids", INPUT)))
-        return Step(program, [*inputs.columns, *map(Column, self.columns)])
+        return FittedTransform(program, [*inputs.columns, *map(Column, self.columns)])
 
 
 class PastLabels(Transform):
@@ -81,8 +81,8 @@ class PastLabels(Transform):
     kind = "past_labels"
     needs_batches = True
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         program, labels = Program(len(inputs.columns)), inputs.schema.labels
         program.add("concat", INPUT, program.add("past_labels", INPUT, n_labels=len(labels)))
         added = [f"past_{part}({label})" for part in ("mean", "last") for label in labels]
-        return Step(program, [*inputs.columns, *map(Column, added)])
+        return FittedTransform(program, [*inputs.columns, *map(Column, added)])

@@ -24,7 +24,7 @@ from nextrow.features.panel import Ids, Market, PastLabels, Rolling
 from nextrow.features.passes import transformed as transformed
 from nextrow.features.scaling import RankGauss, Standardize
 from nextrow.features.spikes import SpikeCodes
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 from nextrow.settings import by_kind
 
 TRANSFORMS: dict[str, type[Transform]] = {
@@ -44,7 +44,7 @@ _SAMPLE_ROWS = 50_000
 
 def fit_pipeline(
     transforms: Sequence[Transform], store: DayStore, rows: np.ndarray, run: Pass = transformed
-) -> Step:
+) -> FittedTransform:
     """Fit each transform on what the ones before it make of the training `rows`."""
     return _fit(_with_the_datas_own(transforms, store.schema), store, rows, run)
 
@@ -56,7 +56,9 @@ def columns_at_the_front(
     return _fit(formulas, store, rows, transformed).columns
 
 
-def _fit(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray, run: Pass) -> Step:
+def _fit(
+    transforms: Sequence[Transform], store: DayStore, rows: np.ndarray, run: Pass
+) -> FittedTransform:
     sample = np.sort(np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS])
     program, columns = Program(len(store.schema.features)), [*map(Column, store.schema.features)]
     n_own = len(columns)
@@ -72,7 +74,7 @@ def _fit(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray, run
         if isinstance(transform, Formulas | OwnFeatures | _Drop) and n_own == len(inputs.columns):
             n_own = len(columns)
         program.attach(step, program.output)
-    return Step(program, columns)
+    return FittedTransform(program, columns)
 
 
 def _with_the_datas_own(transforms: Sequence[Transform], schema: Schema) -> list[Transform]:
@@ -102,10 +104,10 @@ class _Drop(Transform):
 
     columns: tuple[str, ...]
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         program, gone = Program(len(inputs.columns)), inputs.places(self.columns)
         kept = [j for j in range(len(inputs.columns)) if j not in gone]
         if not kept:
             raise NextrowError("the data has no features but formulas, and no formulas are given")
         program.take(kept)
-        return Step(program, [inputs.columns[j] for j in kept])
+        return FittedTransform(program, [inputs.columns[j] for j in kept])

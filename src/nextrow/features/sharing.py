@@ -25,7 +25,7 @@ from nextrow.engine.storage import read_programs, write_programs
 from nextrow.features.matrices import MOST_BYTES_IN_MEMORY
 from nextrow.features.passes import each_part, transformed
 from nextrow.features.pipeline import fit_pipeline
-from nextrow.features.transform import Column, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Transform
 from nextrow.io.files import cache_folder, creating, digest_of_text, source_digest
 
 _KEPT_BYTES, _MOST_SHARE_OF_DISK = 4 << 30, 1 / 3
@@ -69,7 +69,7 @@ def shared_values(program: Program, store: DayStore, rows: np.ndarray) -> np.nda
     return transformed(*past_the_front(program, store), rows)
 
 
-def _fitted(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> Step:
+def _fitted(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) -> FittedTransform:
     fit = partial(fit_pipeline, transforms, store, rows, shared_values)
     # A user's own class may have changed since.
     if not transforms or not all(type(t).__module__.startswith("nextrow.") for t in transforms):
@@ -85,7 +85,7 @@ def _fitted(transforms: Sequence[Transform], store: DayStore, rows: np.ndarray) 
         saved, (program,) = read_programs(folder / "fitted")
     except (BundleError, OSError):  # another process needed the room
         return fit()
-    return Step(program, [Column(*column) for column in saved["columns"]])
+    return FittedTransform(program, [Column(*column) for column in saved["columns"]])
 
 
 def past_the_front(program: Program, store: DayStore) -> tuple[Program, DayStore]:

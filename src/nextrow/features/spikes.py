@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from nextrow.engine.program import INPUT, Program
-from nextrow.features.transform import Column, Inputs, Step, Transform
+from nextrow.features.transform import Column, FittedTransform, Inputs, Transform
 
 
 def find_spikes(values: np.ndarray, least_share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -30,13 +30,13 @@ class SpikeCodes(Transform):
     most_columns: int = Field(default=42, ge=1)
     n_buckets: int = Field(default=8, ge=1)
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         program, places = Program(len(inputs.columns)), np.array(inputs.places())
         spikes, shares = find_spikes(inputs.values[:, places], self.least_share)
         found = np.sort(np.argsort(-shares, kind="stable")[: self.most_columns])
         found = found[~np.isnan(spikes[found])]
         if len(found) == 0:
-            return Step(program, inputs.columns)
+            return FittedTransform(program, inputs.columns)
         edges = []
         for column, spike in zip(inputs.values[:, places[found]].T, spikes[found], strict=True):
             cuts = np.nanquantile(
@@ -50,4 +50,4 @@ class SpikeCodes(Transform):
         added = [
             Column(f"spike({inputs.columns[j].name})", missing_code + 1) for j in places[found]
         ]
-        return Step(program, inputs.columns + added)
+        return FittedTransform(program, inputs.columns + added)

@@ -29,7 +29,7 @@ class Column(NamedTuple):
     n_codes: int = 0
 
 
-class Step(NamedTuple):
+class FittedTransform(NamedTuple):
     """A fitted transform, and its outputs."""
 
     program: Program
@@ -100,7 +100,7 @@ class Transform(Kinded):
         return ()
 
     @abstractmethod
-    def fit(self, inputs: Inputs) -> Step: ...
+    def fit(self, inputs: Inputs) -> FittedTransform: ...
 
 
 class ColumnTransform(Transform):
@@ -116,21 +116,21 @@ class ColumnTransform(Transform):
     def _map(self, program: Program, source: int, inputs: Inputs, places: list[int]) -> int:
         """Add the nodes that map `source`, which holds the columns at `places`."""
 
-    def fit(self, inputs: Inputs) -> Step:
+    def fit(self, inputs: Inputs) -> FittedTransform:
         d_in, places = len(inputs.columns), self._places(inputs)
         program, is_all = Program(d_in), places == list(range(d_in))
         if not places:  # every column holds codes
-            return Step(program, inputs.columns)
+            return FittedTransform(program, inputs.columns)
         mapped = self._map(program, INPUT if is_all else program.take(places), inputs, places)
         if self.append:
             program.add("concat", INPUT, mapped)
             added = [Column(f"{self._label}({inputs.columns[j].name})") for j in places]
-            return Step(program, inputs.columns + added)
+            return FittedTransform(program, inputs.columns + added)
         if not is_all:
             order = np.arange(d_in)
             order[places] = d_in + np.arange(len(places))
             program.take(order, program.add("concat", INPUT, mapped))
-        return Step(program, inputs.columns)
+        return FittedTransform(program, inputs.columns)
 
     def _places(self, inputs: Inputs) -> list[int]:
         return inputs.places(self.columns)

@@ -30,7 +30,7 @@ class DayRows(NamedTuple):
     shown: np.ndarray
 
 
-class Market:
+class PriceMarket:
     """Remembers the stocks' pasts. `like` is the schema of the bundle that is to be served."""
 
     def __init__(self, fields: Collection[str], splits: str | None, like: Schema | None) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nextrow.datasets.prices.features import QUARTER
-from nextrow.datasets.prices.market import Market, too_little_history
+from nextrow.datasets.prices.market import PriceMarket, too_little_history
 from nextrow.datasets.prices.reading import PriceGrid, read_prices
 from nextrow.datasets.prices.repairs import RepairedDay
 from nextrow.datasets.prices.returns import HORIZONS, forward_returns
@@ -26,7 +26,7 @@ def write_price_store(
     grid = read_prices(table, options)
     if len(grid.symbols) < 2:
         raise table.error(_TWO_STOCKS)
-    market = Market(grid.fields, options.splits, like)
+    market = PriceMarket(grid.fields, options.splits, like)
     writer = StoreWriter(folder, _schema(market, options))
     repaired, is_open = _write_features(grid, market, writer)
     if not is_open[:-1].any():
@@ -55,7 +55,7 @@ def write_price_store(
 
 
 def _write_features(
-    grid: PriceGrid, market: Market, writer: StoreWriter
+    grid: PriceGrid, market: PriceMarket, writer: StoreWriter
 ) -> tuple[RepairedDay, np.ndarray]:
     """Returns (n_days, n_stocks) arrays up to the last new price, and which days have a market."""
     each_day, is_open, waiting = [], [], np.zeros(0, int)
@@ -80,7 +80,7 @@ def _write_features(
     )
 
 
-def _schema(market: Market, options: DataOptions) -> Schema:
+def _schema(market: PriceMarket, options: DataOptions) -> Schema:
     in_steps = options.protocol == "batches"
     remembered = {"day", "symbol", "price", "splits", *["protocol"] * in_steps}
     stocks = {"stocks": ",".join(options.stocks)} if options.stocks else {}

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nextrow.datasets.predicting import first_learning_day
-from nextrow.datasets.prices.market import DayRows, Market, too_little_history
+from nextrow.datasets.prices.market import DayRows, PriceMarket, too_little_history
 from nextrow.datasets.prices.reading import PriceGrid, read_prices
 from nextrow.datasets.schema import DataOptions, Schema
 from nextrow.engine.bundle import Bundle
@@ -38,7 +38,7 @@ class PriceStream:
 
         table, grid = self._read(history)
         self._fields = set(grid.fields)
-        self._market = Market(self._fields, self._options.splits, self._like)
+        self._market = PriceMarket(self._fields, self._options.splits, self._like)
         if missing := [name for name in bundle.features if name not in self._market.features]:
             raise table.error(f"it lacks the fields for the bundle's features {some_of(missing)}")
         self._places = [*map(self._market.features.index, bundle.features)]
