@@ -85,7 +85,7 @@ def test_two_commands_share_a_folder_and_damaged_jobs_are_redone(narrow, config,
         rival.communicate()
     assert rival.returncode == 0
     before = finished_jobs()
-    assert len(before) == 12
+    assert len(before) == 12 + 2  # with the baseline's fold and refit
 
     damaged = next(Path("run/jobs").glob("*/valid.npy"))
     damaged.write_bytes(damaged.read_bytes()[:-400] + bytes(400))
@@ -140,7 +140,7 @@ def test_a_changed_config_or_data_file_reuses_no_job(narrow, trees):
     store = nextrow.load_data(narrow)
     frame = store.to_frame()
     frame.loc[0, "feature_0"] += 1
-    config = trees() | {"serve": "folds", "validation": {"n_folds": 1}}
+    config = trees() | {"serve": "folds", "validation": {"n_folds": 1}, "baseline": False}
     for n_runs, (data, overrides) in enumerate(
         [(narrow, []), (frame, []), (narrow, ["models.trees.l2=9"])], start=1
     ):

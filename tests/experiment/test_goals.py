@@ -50,7 +50,9 @@ def test_a_metric_from_outside_the_package_is_tuned_run_and_reported(narrow, tre
 
 
 def test_a_second_label_helps_training_and_stays_out_of_the_answer(narrow, trees):
-    frame = pd.read_parquet(narrow).assign(resp=lambda f: 1e-4 * f.feature_1)
+    frame = pd.read_parquet(narrow).assign(
+        resp=lambda f: 1e-4 * (f.feature_1 + 0.1 * f.feature_5.values[::-1])
+    )
     frame["other"] = -5 * frame["resp"]
     config = trees(trees={"learning_rate": 0.3}) | {"task": "regression"}
     config["models"]["net"] = NET | {"learning_rate": 0.01, "dropout": 0}
