@@ -124,6 +124,12 @@ def rehearse(
     if bundle.decision.kind == "trade":
         figures["n_trades"] = int(found.sum())
     rehearsal = Rehearsal(data=Path(store.name).name, n_rows=n_rows, **figures)
+    if bundle.updates:
+        # The first day had nothing to learn from, but every day of the test will.
+        latency = rehearsal.latency
+        mean_us = latency.mean_us + (latency.slowest_us or 0) / n_steps
+        latency = latency.model_copy(update={"mean_us": mean_us})
+        rehearsal = rehearsal.model_copy(update={"latency": latency})
     require_in_time(rehearsal, competition.limit)
 
     most_seconds = UPDATES_SHARE_OF_CALL * getattr(competition.api, "call_seconds", np.inf)
