@@ -36,6 +36,7 @@ def on_real_files(folder):
     yield "batches_updates", WORK / "updates", prices[0]
     books, labels = folder / "markets/books_features.parquet", "fwd_20,fwd_5,fwd_10,fwd_40,fwd_60"
     yield "sequence_accuracy", WORK / "sequences", books, labels
+    yield "real_markets", WORK / "markets", folder / "markets"
     yield "allocation_accuracy", folder / "prohack/train.csv", folder / "prohack/test.csv"
 
 
