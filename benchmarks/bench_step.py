@@ -19,7 +19,6 @@ from nextrow.datasets.schema import Schema
 from nextrow.datasets.synthetic import batch_market
 from nextrow.engine.ensemble import Blend, Member
 from nextrow.engine.online import Updates
-from nextrow.engine.serving import endpoint
 from nextrow.features.correction_inputs import with_basis
 from nextrow.features.pipeline import fit_pipeline, transformed
 from nextrow.models.export.from_lightgbm import lightgbm_program
@@ -72,6 +71,11 @@ def ensemble(store, n_nets, width, n_blocks, n_boosters):
     return frameworks, nextrow.Bundle(members, Blend(), schema, updates=Updates(10, 100))
 
 
+def endpoint(answer):
+    """A function that gives Kaggle its frame."""
+    return lambda test, lags: pl.DataFrame({"row_id": test["row_id"], LABEL: answer(test, lags)})
+
+
 def compare(store, shape, must):
     frameworks, bundle = ensemble(store, *shape)
     first, rows = day(1), day(2).fill_null(0).with_row_index("row_id")
@@ -86,10 +90,8 @@ def compare(store, shape, must):
         stream.learn(*keys, first[LABEL])
         return stream
 
-    stream, ours = after_a_day(), endpoint(after_a_day().predict, LABEL, pl.DataFrame)
-    theirs = endpoint(
-        lambda test, lags: frameworks(test[bundle.features].to_numpy()), LABEL, pl.DataFrame
-    )
+    stream, ours = after_a_day(), endpoint(after_a_day().predict)
+    theirs = endpoint(lambda test, lags: frameworks(test[bundle.features].to_numpy()))
     contenders = {
         "nextrow, arrays": lambda i: stream.step(arrays[i], 2, i, symbols, weights),
         "the frameworks, arrays": lambda i: frameworks(arrays[i]),
